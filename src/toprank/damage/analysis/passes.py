@@ -11,7 +11,7 @@ from PIL import Image
 
 from toprank.damage.analysis.executors import Workers
 from toprank.damage.analysis.journal import Arrays, forget, journaled
-from toprank.damage.analysis.result import CACHE_VERSION, Analysis, Overview
+from toprank.damage.analysis.result import Analysis, Overview
 from toprank.damage.analysis.sites import Sites, locate
 from toprank.damage.analysis.store import FeatureStore
 from toprank.damage.analysis.windows import FINDING, LARGE_ROOF, NONE, WINDOW, WindowJob, encode_window, shared_encoder
@@ -31,6 +31,8 @@ from toprank.errors import InputError
 from toprank.progress import Progress
 from toprank.vision import ENCODER_VERSION, prefetch
 
+CACHE_VERSION = "2"
+"""Raise this whenever the same inputs would give other features."""
 _EAST_NORTH = np.array([[0, -1], [1, 0]]) * PIXEL_SIZE
 """Turns (down, right) pixels into (east, north) metres."""
 _UNCHANGED, _IDENTICAL = 0.9, 0.9999
@@ -141,7 +143,7 @@ class _Passes:
 
     def survey(self, scene: Scene, sites: Sites) -> tuple[Scene, NDArray[np.float64]]:
         windows = _windows(scene, sites)
-        folder = self.workspace.entry("survey", str(CACHE_VERSION), scene.to_json(), sites.digest)
+        folder = self.workspace.entry("survey", CACHE_VERSION, scene.to_json(), sites.digest)
 
         def job(number: int) -> SurveyJob:
             window, rows = windows[number]
@@ -161,7 +163,7 @@ class _Passes:
         sizes = [len(rows) for _, rows in windows]
         starts = np.cumsum([0, *sizes]).tolist()
         depends_on = (ENCODER_VERSION, scene.to_json(), sites.digest)
-        folder = self.workspace.entry("features", str(CACHE_VERSION), *depends_on)
+        folder = self.workspace.entry("features", CACHE_VERSION, *depends_on)
         store = FeatureStore(folder / "features.bin")
         for number, end in enumerate(starts[1:]):
             if not store.has(end):
@@ -195,7 +197,7 @@ class _Passes:
 
     def overview(self, scene: Scene, centres: NDArray[np.float64]) -> Overview:
         whole, step, jobs = plan_overview(scene, centres)
-        folder = self.workspace.entry("overview", str(CACHE_VERSION), scene.to_json(), centres.tobytes())
+        folder = self.workspace.entry("overview", CACHE_VERSION, scene.to_json(), centres.tobytes())
         picture = np.full((*whole.shape, 3), BLANK, np.uint8)
         for number, result in journaled(
             folder, "Drawing the map", read_overview, jobs.__getitem__, [1] * len(jobs), self.workers, self.progress

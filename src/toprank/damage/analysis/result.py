@@ -22,8 +22,8 @@ from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.files import staged
 
-CACHE_VERSION = 1
-"""Raise this whenever the same inputs would give other features."""
+_LAYOUT_VERSION = 1
+"""Of the files that `save` writes."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Analysis:
             row=centres[:, 0], column=centres[:, 1], size=sizes, shape=shapely.to_wkb(self.sites.shapes)
         )
         facts = {
-            "version": CACHE_VERSION,
+            "version": _LAYOUT_VERSION,
             "overview": self.overview.box,
             "analysed_area": self.analysed_area.wkb_hex,
             "footprint_shift": self.footprint_shift,
@@ -109,7 +109,7 @@ class Analysis:
         try:
             folder = workspace.cache / Path(json.loads((workspace.folder / "summary.json").read_bytes())["cache"]).name
             facts = json.loads((folder / "facts.json").read_bytes())
-            if facts["version"] != CACHE_VERSION:
+            if facts["version"] != _LAYOUT_VERSION:
                 raise InputError(f"The features in {run} are from another version of toprank. {advice}")
             table = pd.read_feather(folder / "buildings.arrow")
             sites = Sites(

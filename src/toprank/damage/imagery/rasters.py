@@ -19,6 +19,7 @@ from rasterio.windows import Window
 
 from toprank.damage.imagery.gdal import GDAL_SETTINGS, READ_ERRORS, open_raster, strict_decoding
 from toprank.damage.imagery.grid import Box, Grid
+from toprank.damage.imagery.resampling import Regridding
 from toprank.damage.imagery.scene import Acquisition, Tile
 
 _USUAL_FILL = np.int16(-9999)
@@ -148,28 +149,12 @@ class RasterReader:
             @ Affine.translation(snapped.left, snapped.top)
             @ Affine.scale(width / shape[1], height / shape[0])
         )
-
-        def warped(array: NDArray[Any], fill: int, resampling: Resampling) -> NDArray[Any]:
-            result = np.full((len(array), *box.shape), fill, array.dtype)
-            warp.reproject(
-                array,
-                result,
-                src_transform=source,
-                src_crs=tile.crs,
-                dst_transform=target,
-                dst_crs=self.grid.crs,
-                resampling=resampling,
-                init_dest_nodata=False,
-                XSCALE=1,
-                YSCALE=1,
-            )
-            return result
-
+        regridding = Regridding(source, self.grid.crs if same_crs else tile.crs, target, self.grid.crs, box.shape)
         if not is_mask and ground.any():
             # Interpolation would blend missing pixels into their neighbours.
             ground = _spread(ground, np.maximum, 3)
-        resampling = Resampling.nearest if is_mask else Resampling.cubic
-        return warped(pixels, 0, resampling), warped(ground[None], Ground.OUTSIDE, Resampling.nearest)[0]
+        pixels = regridding.nearest(pixels, 0) if is_mask else regridding.cubic(pixels)
+        return pixels, regridding.nearest(ground[None], Ground.OUTSIDE)[0]
 
     def _read_window(
         self, dataset: DatasetReader, tile: Tile, window: Window, shape: tuple[int, int], is_mask: bool
