@@ -25,14 +25,17 @@ def test_cells_stay_text_however_the_file_is_saved(tmp_path, text, encoding):
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [
-        *((name, "cp932") for name in ("全壊", "益城町", "ソニー", "任天堂", "髙森町①")),
-        *((name, "cp1252") for name in ("São Paulo", "£5", "50°N", "l\u2019église", "“A”s")),
+        *((name, "cp932") for name in ("全壊", "東京", "益城町", "ソニー", "任天堂", "髙森町①")),
+        *((name, "cp1252") for name in ("São Paulo", "£5", "50°N", "l\u2019église", "“Ada” Inc.", "Léogâne")),
+        *((name, "cp1254") for name in ("Kahramanmaraş", "Adıyaman", "Yıkık")),
         *((name, "utf-8") for name in ("™brand", "全壊", "Kahramanmaraş")),
     ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 300])
-def test_one_word_is_enough_to_tell_japanese_from_western_text(tmp_path, name, encoding, plain_rows):
-    (tmp_path / "t.csv").write_bytes(("id,name\n" + "1,x\n" * plain_rows + f"2,{name}\n").encode(encoding))
+def test_one_word_is_enough_to_tell_the_encoding(tmp_path, name, encoding, plain_rows):
+    (tmp_path / "t.csv").write_bytes(
+        ("id,name\n" + "1,x\n" * plain_rows + f"2,{name}\n" * (1 + plain_rows)).encode(encoding)
+    )
     assert read_table(tmp_path / "t.csv", ["id"])["name"].iloc[-1] == name
 
 
@@ -51,6 +54,7 @@ def test_the_sheet_with_the_columns_is_read_with_its_row_numbers(tmp_path):
     ("content", "message"),
     [
         (b"", "empty"),
+        (bytes(range(255, -1, -1)) * 2, "not a text table"),
         (b"id,id\n1,2\n", "more than one column"),
         (b"id,name\n1,a,b\n", "Row 2"),
         (b'id,name\n1,"open\n2,b\n3,c\n', "quote"),

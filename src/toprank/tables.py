@@ -5,10 +5,10 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from toprank.errors import InputError
@@ -19,8 +19,8 @@ _SEPARATORS = ",;\t|"
 _END = "\uffff"
 # Undoes the apostrophe that `files.csv_text` puts before formula-like text.
 _GUARDED_FORMULA = re.compile(r"^'(?=[=@+-])")
-# Two kana or everyday kanji in Shift-JIS, other than a letter in curly quotes. Any accent alone would pass for a kanji.
-_JAPANESE = re.compile(rb"[\x82-\x98](?!(?<=[\x91\x93])[A-Za-z][\x92\x94])[\x40-\xfc][\x82-\x98][\x40-\xfc]")
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][\x40-\xff]*")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1254", "cp932")
 
 
 def read_table(path: Path, header_names: Collection[str]) -> pd.DataFrame:
@@ -47,6 +47,8 @@ def read_table(path: Path, header_names: Collection[str]) -> pd.DataFrame:
         header, *rows = [*head[-position:], *rest]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.") from error
     except (csv.Error, zipfile.BadZipFile, KeyError) as error:
         raise InputError(f"Cannot read {path} as a table ({error}). Save it as CSV or xlsx.") from error
     return _frame(path, header, rows, first_row=2 - position)
@@ -80,13 +82,15 @@ def require_column(columns: Iterable[str], name: str, *, source: object, option:
     return found
 
 
+def encoding_of(rows: Iterable[bytes]) -> str:
+    """Judged on the different words that are not ASCII, which the rest of a table would drown out."""
+    words = _FOREIGN_WORD.findall(b" ".join(islice(filterfalse(bytes.isascii, rows), 5000)), endpos=10**6)
+    return chardet.detect(b" ".join(dict.fromkeys(words)), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
 def _separated(path: Path) -> list[Iterator[list[str]]]:
     data = path.read_bytes()
-    likeliest_first = ["utf_8", "utf_16", *["cp932"] * bool(_JAPANESE.search(data)), "cp1252"]
-    readings = charset_normalizer.from_bytes(data, cp_isolation=likeliest_first, threshold=0.6)
-    text = min(readings, key=lambda reading: likeliest_first.index(reading.encoding), default=None)
-    if text is None:
-        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.")
+    text = data.decode(encoding_of(io.BytesIO(data)))
     return [_rows(f"{text}\n{_END}", separator) for separator in _SEPARATORS]
 
 

@@ -144,12 +144,6 @@ def test_only_large_files_are_cut(city, tmp_path):
         read_footprints(WRITERS["shp"](city[:51], tmp_path), extent=elsewhere)
 
 
-def test_bounds_are_longitude_and_latitude(street, tmp_path):
-    path = WRITERS["gpkg"](street.to_crs(3857), tmp_path)
-    assert list(read_vector(path, bounds=tuple(street[2:4].total_bounds))["id"]) == ["b2", "b3"]
-    assert read_vector(path, bounds=(0, 0, 1, 1)).empty
-
-
 @pytest.mark.parametrize(
     ("encoding", "cpg", "mark", "column", "name"),
     [
@@ -164,6 +158,7 @@ def test_bounds_are_longitude_and_latitude(street, tmp_path):
         ("utf-8", None, 0x57, "name", "熊本"),
         ("cp1252", None, 0x57, "name", "École de Baradères"),
         ("cp1252", None, 0, "name", "Léogâne"),
+        ("cp1254", None, 0, "name", "Adıyaman"),
     ],
 )
 def test_shapefile_text(encoding, cpg, mark, column, name, street, tmp_path):

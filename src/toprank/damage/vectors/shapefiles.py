@@ -1,13 +1,11 @@
 """Two things that GDAL does not tell of a Shapefile: whether it is whole, and how unmarked text is encoded."""
 
-import re
 import struct
+from itertools import chain
 from pathlib import Path
 
-import charset_normalizer
-
 from toprank.errors import InputError
-from toprank.tables import column_key
+from toprank.tables import column_key, encoding_of
 
 # Records, the size of the header, the size of a record and the language mark.
 _DBF_HEADER = struct.Struct("<4xIHH17xB2x")
@@ -46,15 +44,7 @@ def text_encoding(path: Path) -> str | None:
         if code_page not in _UNSTATED_CODE_PAGES:
             return None
         fields = file.read(header_size - _DBF_HEADER.size)
-        words = {fields[start : start + 11].split(b"\0")[0] for start in range(0, len(fields) - 31, 32)}
-        while len(words) < 1000 and (records := file.read(record_size * 1000)):
-            if not records.isascii():
-                words.update(word for word in records.split() if not word.isascii())
-    sample = b" ".join(sorted(word for word in words if not word.isascii()))
-    # Accented Latin letters also decode as rare kanji. Kana and the everyday kanji begin with these bytes.
-    encodings = ["utf_8", "cp932", "cp1252"] if re.search(rb"[\x82-\x98]", sample) else ["utf_8", "cp1252"]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=encodings, threshold=1).best()
-    return match.encoding.replace("_", "-") if match else "ISO-8859-1"
+        return encoding_of(chain([fields], iter(lambda: file.read(record_size), b"")))
 
 
 def _parts(path: Path) -> dict[str, Path]:

@@ -12,7 +12,6 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 import pyarrow as pa
-import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from toprank.damage.vectors.archives import LayerChoice, choose_layer, gunzip, unzip
@@ -29,18 +28,9 @@ _UNREADABLE = (
 )
 
 
-def read_vector(
-    source: str | Path | gpd.GeoDataFrame,
-    *,
-    crs: str | None = None,
-    bounds: tuple[float, float, float, float] | None = None,
-    layer: str | None = None,
-) -> gpd.GeoDataFrame:
-    """Read a layer in its own CRS, with its geometry as stored.
-
-    `crs` is for a source that states none. `bounds` (west, south, east, north, in EPSG:4326) keeps the rows it touches.
-    """
-    into = Gatherer(name_of(source, "the layer"), crs, area=None if bounds is None else shapely.box(*bounds))
+def read_vector(source: str | Path, *, crs: str | None = None, layer: str | None = None) -> gpd.GeoDataFrame:
+    """Read a layer in its own CRS, with its geometry as stored. `crs` is for a source that states none."""
+    into = Gatherer(name_of(source, "the layer"), crs)
     return require_geometry(read_rows(source, into, LayerChoice(layer), ["id"]), into.name).reset_index(drop=True)
 
 
