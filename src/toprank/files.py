@@ -1,11 +1,14 @@
 """Writing outputs whole or not at all, and safe to open in a spreadsheet."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import platformdirs
 
 from toprank.errors import InputError
 
@@ -39,6 +42,20 @@ def check_replaceable(paths: Iterable[Path]) -> None:
             raise InputError(f"{path} is open in another program, such as QGIS. Close it there, and run this again.")
         # On Windows this fails while a spreadsheet holds the file.
         path.open("ab").close()
+
+
+def refuse_to_overwrite(given: Iterable[object], folder: str | Path, names: Iterable[str]) -> None:
+    """Refuse any path among `given` that is one of these outputs in `folder`."""
+    outputs = [Path(folder, name) for name in names]
+    for path in (Path(each).expanduser() for each in given if isinstance(each, str | Path)):
+        # Another letter case, or a link, can name the same file.
+        twins = path.exists() and any(output.exists() and output.samefile(path) for output in outputs)
+        if twins or path.resolve() in map(Path.resolve, outputs):
+            raise InputError(f"{path} is a file that each run into {folder} replaces. Use another name or folder.")
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("TOPRANK_CACHE") or platformdirs.user_cache_dir("toprank"))
 
 
 @contextmanager

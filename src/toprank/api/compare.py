@@ -15,7 +15,7 @@ from toprank.damage.labelling.known import Supplied
 from toprank.damage.ranking.accuracy import BLOCK_METRES, Folds
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.files import staged, write_csv
+from toprank.files import refuse_to_overwrite, staged, write_csv
 from toprank.progress import Progress, no_progress
 from toprank.web.compare_report import compare_report
 
@@ -79,10 +79,7 @@ def _check(out: Path, inputs: Inputs, split: str, resolution: float | None) -> N
         check_resolution(resolution)
     if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    outputs = {(out / name).resolve() for name in (TABLE_FILE, HELD_OUT_FILE)}
-    for given in (inputs.buildings, inputs.labels):
-        if isinstance(given, str | Path) and Path(given).expanduser().resolve() in outputs:
-            raise InputError(f"{given} is a file that a comparison into {out} replaces. Use another --out.")
+    refuse_to_overwrite([inputs.buildings, inputs.labels], out, [TABLE_FILE, HELD_OUT_FILE])
 
 
 def _measured_on(folds: Folds, split: str) -> str:

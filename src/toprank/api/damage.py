@@ -16,14 +16,14 @@ from toprank.damage.labelling.published import Published
 from toprank.damage.labelling.store import LabelStore
 from toprank.damage.outputs.districts import read_districts
 from toprank.damage.outputs.layers import building_layer
-from toprank.damage.outputs.products import DISTRICTS_FILE, Products, refuse_to_overwrite
+from toprank.damage.outputs.products import DISTRICTS_FILE, RUN_FILES, Products
 from toprank.damage.outputs.summary import summarise
 from toprank.damage.ranking.methods import Method, Training
 from toprank.damage.result import DamageResult
 from toprank.damage.vectors.sources import name_of
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.files import staged
+from toprank.files import refuse_to_overwrite, staged
 from toprank.progress import Progress, no_progress
 from toprank.web.damage_report import damage_pages
 
@@ -60,7 +60,7 @@ def rank_damage(
         raise InputError(f"--cell takes metres from {_SMALLEST_CELL} to {_LARGEST_CELL:,}. Got {cell}.")
     if districts is None and (district_field or districts_layer):
         raise InputError("--district-field and --districts-layer describe a file of districts. Give --districts too.")
-    refuse_to_overwrite(out, [inputs.buildings, inputs.labels, districts])
+    refuse_to_overwrite([inputs.buildings, inputs.labels, districts], out, RUN_FILES)
     checked = inputs.read(progress)
     described, areas = inputs.described(), None
     if districts is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprank.errors import InputError
-from toprank.files import staged, write_csv
+from toprank.files import refuse_to_overwrite, staged, write_csv
 from toprank.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def analyze_designs(
     source, out = Path(source), Path(out)
     settings = Settings(feature_names(features), ranker.lower(), alpha, k, seed)
     file_names = ("classes.csv", "ranking.csv", "skipped.csv")
-    _refuse_overwriting(source, [out / name for name in file_names])
+    refuse_to_overwrite([source], out, file_names)
     icons = load_icons(list_entries(source, out, image_column, class_column, name_column), progress)
     # The matrices are small: more BLAS threads gain little, and stall each other when the machine is busy.
     with threadpool_limits(1, "blas"):
@@ -149,7 +149,7 @@ def collect_icons(
 
     table, out = Path(table), Path(out)
     manners = Manners(concurrency, per_host, timeout, contact, allow, (wikidata_url or ENDPOINT) if wikidata else None)
-    _refuse_overwriting(table, [out / COLLECTED_TABLE])
+    refuse_to_overwrite([table], out, [COLLECTED_TABLE])
     rows = collect(read_companies(table, website_column, ticker_column), out, manners, progress)
     return CollectResult(out / COLLECTED_TABLE, rows)
 
@@ -159,8 +159,3 @@ def demo_designs(out: AnyPath, progress: Progress = no_progress) -> DesignsResul
     from toprank.demo.designs import write_logos
 
     return analyze_designs(write_logos(Path(out) / "input"), out, progress=progress)
-
-
-def _refuse_overwriting(source: Path, outputs: list[Path]) -> None:
-    if source.exists() and any(output.exists() and output.samefile(source) for output in outputs):
-        raise InputError(f"The results would overwrite {source}. Rename it, or choose another --out.")

@@ -14,8 +14,9 @@ from toprank.damage.estimates.count import estimate
 from toprank.damage.labelling import exchange
 from toprank.damage.labelling.session import Session
 from toprank.damage.labelling.store import ChosenBy
-from toprank.damage.outputs.products import refuse_to_overwrite
+from toprank.damage.outputs.products import RUN_FILES
 from toprank.errors import InputError
+from toprank.files import refuse_to_overwrite
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDat
     """The labels saved in `run`, written to `file` (.csv or .gpkg) if one is named."""
     if file is not None and Path(file).suffix.lower() not in exchange.EXPORT_SUFFIXES:
         raise InputError(f"Labels are exported to a .csv or a .gpkg file. Got {file}.")
-    refuse_to_overwrite(run, [file])
+    refuse_to_overwrite([file], run, RUN_FILES)
     answers = exchange.saved_answers(Session(run))
     if file is not None:
         exchange.write_answers(answers, Path(file))

@@ -1,15 +1,13 @@
 """The first three stages of ResNet-18 in 8-bit integers, fetched once and run by ONNX Runtime."""
 
 import logging
-import os
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
 from toprank.errors import SetupError
-from toprank.files import atomic
+from toprank.files import atomic, user_cache
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
@@ -44,7 +42,7 @@ class Encoder:
 
 def prefetch() -> Path:
     """Download and convert the weights unless they are cached, and return the model's path."""
-    path = Path(os.environ.get("TOPRANK_CACHE") or platformdirs.user_cache_dir("toprank")) / f"{ENCODER_VERSION}.onnx"
+    path = user_cache() / f"{ENCODER_VERSION}.onnx"
     if not path.exists():
         from toprank.vision.graph import build_model
 

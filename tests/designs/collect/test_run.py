@@ -82,5 +82,5 @@ def test_bad_tables_say_what_to_do(tmp_path):
     (tmp_path / "icons.csv").write_text("name,town\nA,B\n")
     with pytest.raises(InputError, match="--website-column"):
         collect_icons(tmp_path / "icons.csv", tmp_path / "out", wikidata=False)
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(InputError, match="replaces"):
         collect_icons(tmp_path / "icons.csv", tmp_path, wikidata=False)

@@ -1,7 +1,6 @@
 """Everything that a run works out for its readers once it has scores, and the data files that hold it."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +18,10 @@ from toprank.damage.outputs.layers import write_geopackage
 from toprank.damage.outputs.rollups import Rollup, cell_size, district_rollup, grid_rollup
 from toprank.damage.outputs.table import finding_columns, ranked_table
 from toprank.damage.ranking.scorer import Values
-from toprank.errors import InputError
 from toprank.files import write_csv
 
 DISTRICTS_FILE = "rollup_districts.csv"
-_FILES = (
+RUN_FILES = (
     *("buildings.csv", "buildings.gpkg", "summary.json", "report.html", "rollup_grid.csv", DISTRICTS_FILE),
     *(f"inspection.{suffix}" for suffix in ("csv", "geojson", "parquet", "kml", "html")),
 )
@@ -77,10 +75,3 @@ class Products:
             write_csv(rollup.plain, folder / f"rollup_{rollup.name}.csv")
         write_phone_files(self.inspection, folder, summary["settings"]["title"] or "Inspection list")
         (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
-
-
-def refuse_to_overwrite(run: str | Path, paths: Iterable[object]) -> None:
-    outputs = {(Path(run) / name).resolve() for name in _FILES}
-    for path in paths:
-        if isinstance(path, str | Path) and Path(path).expanduser().resolve() in outputs:
-            raise InputError(f"{path} is a file that each run into {run} replaces. Use another name or folder for it.")
