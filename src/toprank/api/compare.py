@@ -10,7 +10,8 @@ from toprank.damage.cnn.lesson import require_pre, require_torch
 from toprank.damage.compare.coarse import check_resolution, coarsened
 from toprank.damage.compare.result import HELD_OUT_FILE, REPORT_FILE, TABLE_FILE, Comparison
 from toprank.damage.compare.splits import RANDOM, SPATIAL, hold_out, require_enough
-from toprank.damage.inputs import Inputs, without_secrets
+from toprank.damage.imagery.sources import without_secrets
+from toprank.damage.inputs import Inputs
 from toprank.damage.labelling.known import Supplied
 from toprank.damage.ranking.accuracy import BLOCK_METRES, Folds
 from toprank.damage.workspace import Workspace

@@ -9,7 +9,8 @@ import numpy as np
 
 from toprank.damage.audits.audit import Audits
 from toprank.damage.estimates.count import estimate
-from toprank.damage.inputs import Checked, Inputs, without_secrets
+from toprank.damage.imagery.sources import without_secrets
+from toprank.damage.inputs import Checked, Inputs
 from toprank.damage.labelling.known import Supplied, gather
 from toprank.damage.labelling.places import Places
 from toprank.damage.labelling.published import Published

@@ -1,7 +1,6 @@
 """The imagery and footprints of a run, read and checked before any long work."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -16,6 +15,7 @@ from toprank.damage.analysis import Analysis, analyse
 from toprank.damage.analysis.executors import open_workers
 from toprank.damage.imagery.catalogue import Catalogue, Delivery, describe
 from toprank.damage.imagery.gdal import GDAL_SETTINGS
+from toprank.damage.imagery.sources import without_secrets
 from toprank.damage.vectors import Footprints, Labels, read_footprints, read_labels
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
@@ -117,11 +117,6 @@ class Checked:
                 analysis = analyse(self.catalogue, self.footprints, self.footprint_shift, workspace, workers, progress)
             yield analysis
             workspace.prune()
-
-
-def without_secrets(text: str) -> str:
-    """Web addresses without their passwords and signatures, since reports get forwarded."""
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
 
 
 def _listed(paths: Paths | None) -> Sequence[str | Path]:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,6 +15,9 @@ from rasterio import warp
 from rasterio.control import GroundControlPoint
 
 from toprank import ToprankError
+from toprank.damage.analysis import Analysis
+from toprank.vision import prefetch
+from toprank.web.damage_pictures import building_pictures
 
 
 def warped(village, path, pixels, crs, left=0, **size):
@@ -169,7 +173,9 @@ def served(tmp_path):
         server.shutdown()
 
 
-def test_stac_items_and_signed_urls(toprank, village, tmp_path, served):
+def test_stac_items_and_signed_urls(toprank, village, tmp_path, served, monkeypatch):
+    shutil.copy(prefetch(), tmp_path)
+    monkeypatch.setenv("TOPRANK_CACHE", str(tmp_path))
     village.write(tmp_path / "pre.tif", village.pre, driver="COG")
     village.write(tmp_path / "item/post.tif", village.post[[2, 1, 0, 1]].astype("uint16"), driver="COG")
     (tmp_path / "item/item.json").write_text(stac_item("./post.tif"))
@@ -182,7 +188,8 @@ def test_stac_items_and_signed_urls(toprank, village, tmp_path, served):
     arguments = ["damage", "rank", *remote, "--buildings", village.files.buildings, "--out", tmp_path / "run"]
     assert "Comparing" in toprank(*arguments, timeout=120).stderr
     assert village.agreement(pd.read_csv(tmp_path / "run/buildings.csv", index_col="id")) > 0.99
-    assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").glob("*.*"))
+    assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").rglob("*.*"))
+    assert building_pictures(Analysis.open(tmp_path / "run"), [0])[0].pre
     assert "Comparing" not in toprank(*arguments, timeout=120).stderr
 
 

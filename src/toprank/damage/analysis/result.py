@@ -17,10 +17,11 @@ from toprank.damage.analysis.windows import NONE, WINDOW
 from toprank.damage.imagery.grid import Box, group_by_square
 from toprank.damage.imagery.rasters import RasterReader
 from toprank.damage.imagery.scene import Scene
+from toprank.damage.imagery.sources import without_secrets
 from toprank.damage.imagery.views import SURROUNDINGS, View, read_view
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.files import staged
+from toprank.files import atomic, staged, user_cache
 
 _LAYOUT_VERSION = 1
 """Of the files that `save` writes."""
@@ -92,13 +93,19 @@ class Analysis:
             "overview": self.overview.box,
             "analysed_area": self.analysed_area.wkb_hex,
             "footprint_shift": self.footprint_shift,
-            "notes": self.notes,
+            "notes": list(map(without_secrets, self.notes)),
         }
+        scene = self.scene.to_json()
         with staged(self.folder) as scratch:
             table.to_feather(scratch / "buildings.arrow")
             np.save(scratch / "moments.npy", self.moments)
             (scratch / "overview.jpg").write_bytes(self.overview.jpeg)
-            (scratch / "scene.json").write_text(self.scene.to_json())
+            if scene == without_secrets(scene):
+                (scratch / "scene.json").write_text(scene)
+            else:
+                with atomic(_private_scene(self.folder)) as private:
+                    private.touch(mode=0o600)
+                    private.write_text(scene)
             (scratch / "facts.json").write_text(json.dumps(facts))
 
     @classmethod
@@ -111,6 +118,7 @@ class Analysis:
             facts = json.loads((folder / "facts.json").read_bytes())
             if facts["version"] != _LAYOUT_VERSION:
                 raise InputError(f"The features in {run} are from another version of toprank. {advice}")
+            scene = folder / "scene.json" if (folder / "scene.json").exists() else _private_scene(folder)
             table = pd.read_feather(folder / "buildings.arrow")
             sites = Sites(
                 shapely.from_wkb(table.pop("shape")),
@@ -119,7 +127,7 @@ class Analysis:
             )
             return cls(
                 folder,
-                Scene.from_json((folder / "scene.json").read_text()),
+                Scene.from_json(scene.read_text()),
                 table,
                 sites,
                 np.load(folder / "moments.npy"),
@@ -130,3 +138,8 @@ class Analysis:
             )
         except (OSError, KeyError, json.JSONDecodeError) as error:
             raise InputError(f"{run} holds no finished ranking with its features. {advice}") from error
+
+
+def _private_scene(folder: Path) -> Path:
+    """Where a scene that holds passwords or signatures is kept, out of the RUN."""
+    return user_cache() / "scenes" / f"{folder.name}.json"

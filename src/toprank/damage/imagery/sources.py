@@ -59,6 +59,11 @@ def file_version(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def without_secrets(text: str) -> str:
+    """Web addresses without their passwords and signatures, since a RUN gets forwarded."""
+    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
+
+
 def _is_web(spec: str) -> bool:
     return spec.startswith(("http://", "https://"))
 
