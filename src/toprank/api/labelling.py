@@ -12,8 +12,9 @@ import pandas as pd
 
 from toprank.damage.estimates.count import estimate
 from toprank.damage.labelling import exchange
+from toprank.damage.labelling.places import Places
 from toprank.damage.labelling.session import Session
-from toprank.damage.labelling.store import ChosenBy
+from toprank.damage.labelling.store import ChosenBy, LabelStore
 from toprank.damage.outputs.products import RUN_FILES
 from toprank.errors import InputError
 from toprank.files import refuse_to_overwrite
@@ -73,7 +74,15 @@ def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDat
     if file is not None and Path(file).suffix.lower() not in exchange.EXPORT_SUFFIXES:
         raise InputError(f"Labels are exported to a .csv or a .gpkg file. Got {file}.")
     refuse_to_overwrite([file], run, RUN_FILES)
-    answers = exchange.saved_answers(Session(run))
+    store = LabelStore(run)
+    try:
+        places = Session(run).places
+    except InputError:
+        # Labels cannot be made again, so getting them out must not depend on the cache or the imagery.
+        if not store.path.exists():
+            raise
+        places = Places(store.answers().drop_duplicates("id", keep="last"))
+    answers = exchange.saved_answers(store, places)
     if file is not None:
         exchange.write_answers(answers, Path(file))
     return answers

@@ -165,7 +165,7 @@ def _audit(desk: Desk, body: Body) -> object:
 
 def _download(desk: Desk, name: str) -> Response:
     with tempfile.TemporaryDirectory() as scratch:
-        exchange.write_answers(exchange.saved_answers(desk.session), Path(scratch, name))
+        exchange.write_answers(exchange.saved_answers(desk.session.store, desk.session.places), Path(scratch, name))
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(Path(scratch, name).read_bytes(), headers=headers, media_type="application/octet-stream")
 

@@ -1,3 +1,5 @@
+import shutil
+
 import geopandas as gpd
 import pandas as pd
 import pytest
@@ -86,3 +88,15 @@ def test_an_export_goes_only_to_a_file_that_suits_it(town):
         export_labels(town.run, town.run / "labels.sqlite")
     with pytest.raises(InputError, match="replaces"):
         export_labels(town.run, town.run / "buildings.csv")
+
+
+def test_labels_can_be_exported_from_their_file_alone(town, tmp_path):
+    with pytest.raises(InputError, match="no finished ranking"):
+        export_labels(tmp_path)
+    import_labels(town.run, town.answers(town.truth.index[:20]))
+    import_labels(
+        town.run, pd.DataFrame({"id": [town.truth.index[0], "no shape"], "destroyed": [1 - town.truth.iloc[0], 1]})
+    )
+    shutil.copy(town.run / "labels.sqlite", tmp_path)
+    assert len(alone := export_labels(tmp_path)) == 21
+    pd.testing.assert_frame_equal(alone, export_labels(town.run))

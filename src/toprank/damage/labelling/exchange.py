@@ -11,8 +11,9 @@ import shapely
 
 from toprank.damage.labelling.known import marked_as_steered
 from toprank.damage.labelling.picks import Rows
+from toprank.damage.labelling.places import Places
 from toprank.damage.labelling.session import Session
-from toprank.damage.labelling.store import ChosenBy
+from toprank.damage.labelling.store import ChosenBy, LabelStore
 from toprank.damage.outputs.layers import write_layers
 from toprank.damage.vectors import Footprints, Labels, read_labels
 from toprank.damage.vectors.text import listed
@@ -29,13 +30,14 @@ def sheet(session: Session, rows: Rows, chosen_by: ChosenBy) -> pd.DataFrame:
     return table
 
 
-def saved_answers(session: Session) -> gpd.GeoDataFrame:
+def saved_answers(store: LabelStore, places: Places) -> gpd.GeoDataFrame:
     """The standing answer for each building, under its present id. One whose footprint has gone is marked so."""
-    stored = session.known().stored
+    stored = store.answers()
+    stored["row"] = places.find(stored)
     gone = stored["row"] < 0
     table = stored[~np.where(gone, stored.duplicated("id", keep="last"), stored.duplicated("row", keep="last"))]
     table = table.assign(
-        id=pd.Series(session.places.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
+        id=pd.Series(places.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
         destroyed=table["destroyed"].astype("Int8"),
         **table[["longitude", "latitude"]].astype(float).round(7),
     )[["id", "destroyed", "longitude", "latitude", "time", "labeller", "chosen_by"]].reset_index(drop=True)
