@@ -1,6 +1,7 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,3 +96,9 @@ def test_bad_settings():
         metrics.precision_at_k([0, 1], [0, 1], 0)
     with pytest.raises(InputError, match=r"such as 0\.95"):
         metrics.auc_interval([0, 1], [0, 1], confidence=95)
+
+
+@pytest.mark.parametrize("labels", [[1, 0, None], ["yes", "no", np.nan], [True, False, pd.NA], [1, 1, np.nan]])
+def test_a_missing_label_of_any_kind_is_named(labels):
+    with pytest.raises(InputError, match="Leave those rows out"):
+        metrics.roc_auc(np.array(labels, object), [3, 2, 1])

@@ -5,6 +5,7 @@ The larger of the two label values is the positive class, as in scikit-learn, un
 
 import math
 from collections.abc import Callable
+from numbers import Real
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -126,6 +127,10 @@ def _found_in_top(positives: Counts, negatives: Counts, k: int) -> float:
     return float(np.interp(k, np.r_[0, np.cumsum(positives + negatives)], np.r_[0, np.cumsum(positives)]))
 
 
+def _all_are(labels: NDArray[np.object_], kind: Any) -> bool:
+    return all(isinstance(label, kind) and label == label for label in set(labels))
+
+
 def _share_above(counts: Counts) -> Counts:
     """For each distinct score, the share of `counts` that lies above it, with ties counted half."""
     running = np.cumsum(counts)
@@ -143,8 +148,10 @@ def _count_by_score(
         raise InputError(
             f"Give one label, score and weight a row. Got shapes {labels.shape}, {values.shape} and {weights.shape}."
         )
-    if np.isnan(values).any() or (labels != labels).any():
+    if np.isnan(values).any() or (labels.dtype.kind == "f" and np.isnan(labels).any()):
         raise InputError("The labels or scores contain NaN. Leave those rows out.")
+    if labels.dtype == object and not (_all_are(labels, str) or _all_are(labels, Real | np.bool_)):
+        raise InputError("The labels must be all text or all numbers, with no None or NaN. Leave those rows out.")
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite and not negative.")
     labels, values, weights = labels[weights > 0], values[weights > 0], weights[weights > 0]

@@ -17,7 +17,6 @@ from rasterio.control import GroundControlPoint
 from toprank import ToprankError
 from toprank.damage.analysis import Analysis
 from toprank.vision import prefetch
-from toprank.web.damage_pictures import building_pictures
 
 
 def warped(village, path, pixels, crs, left=0, **size):
@@ -189,7 +188,7 @@ def test_stac_items_and_signed_urls(toprank, village, tmp_path, served, monkeypa
     assert "Comparing" in toprank(*arguments, timeout=120).stderr
     assert village.agreement(pd.read_csv(tmp_path / "run/buildings.csv", index_col="id")) > 0.99
     assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").rglob("*.*"))
-    assert building_pictures(Analysis.open(tmp_path / "run"), [0])[0].pre
+    assert remote[1] in Analysis.open(tmp_path / "run").scene.to_json()
     assert "Comparing" not in toprank(*arguments, timeout=120).stderr
 
 

@@ -98,5 +98,6 @@ def test_labels_can_be_exported_from_their_file_alone(town, tmp_path):
         town.run, pd.DataFrame({"id": [town.truth.index[0], "no shape"], "destroyed": [1 - town.truth.iloc[0], 1]})
     )
     shutil.copy(town.run / "labels.sqlite", tmp_path)
-    assert len(alone := export_labels(tmp_path)) == 21
+    alone = export_labels(tmp_path)
+    assert len(alone) == 21
     pd.testing.assert_frame_equal(alone, export_labels(town.run))
