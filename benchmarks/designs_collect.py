@@ -14,6 +14,7 @@ import socket
 import sys
 import tempfile
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,6 +24,7 @@ from PIL import Image
 from toprank.api.designs import collect_icons
 
 DELAY_SECONDS = 0.2
+os.environ["no_proxy"] = "*"
 
 
 async def listen(handler, count):
@@ -39,9 +41,10 @@ def write_table(folder, websites):
     return folder / "sites.csv"
 
 
-async def speed(folder, count="3000"):
-    """Every answer takes 200 ms: robots.txt, a redirect, a 50 kB page, and the icon."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (int(count) + 1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+@asynccontextmanager
+async def slow_sites(folder, count):
+    """A table of sites whose every answer takes 200 ms: robots.txt, a redirect, a 50 kB page, and the icon."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count + 1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     icon = io.BytesIO()
     Image.radial_gradient("L").resize((64, 64)).save(icon, "PNG")
     bodies = {
@@ -56,14 +59,18 @@ async def speed(folder, count="3000"):
             return web.Response(body=bodies[request.path])
         return web.Response(status=302, headers={"Location": "/home"})
 
-    runner = await listen(answer, int(count))
-    table = write_table(folder, [f"http://{host}:{port}" for host, port in runner.addresses])
-    command = [Path(sys.executable).with_name("toprank"), "designs", "collect", table, "--out", folder / "out"]
-    started = time.perf_counter()
-    await (await asyncio.create_subprocess_exec(*command, "--no-wikidata")).wait()
+    runner = await listen(answer, count)
+    yield write_table(folder, [f"http://{host}:{port}" for host, port in runner.addresses])
+    await runner.cleanup()
+
+
+async def speed(folder, count="3000"):
+    async with slow_sites(folder, int(count)) as table:
+        command = [Path(sys.executable).with_name("toprank"), "designs", "collect", table, "--out", folder / "out"]
+        started = time.perf_counter()
+        await (await asyncio.create_subprocess_exec(*command, "--no-wikidata")).wait()
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     print(f"wall {time.perf_counter() - started:.0f} s, CPU {used.ru_utime + used.ru_stime:.0f} s")
-    await runner.cleanup()
 
 
 async def replay(folder, data):
@@ -96,7 +103,6 @@ async def replay(folder, data):
 
 
 if __name__ == "__main__":
-    os.environ["no_proxy"] = "*"
     task = {"speed": speed, "replay": replay}.get(sys.argv[1] if sys.argv[1:] else "") or sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(task(Path(scratch), *sys.argv[2:]))

@@ -1,15 +1,19 @@
 """Each footprint cut from both dates and resized to the network's input."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from toprank.damage.analysis import Analysis
+from toprank.damage.analysis.executors import open_workers
 from toprank.damage.analysis.sites import POINT_BOX_METRES
 from toprank.damage.imagery.grid import PIXEL_SIZE, Box, group_by_square
+from toprank.progress import Progress, no_progress
 
 Chips = NDArray[np.uint8]
 """(buildings, 2, 40, 40, 3): the pre image, then the post image."""
@@ -19,7 +23,8 @@ MARGIN_METRES = 6
 """Around a footprint, since roofs lean away from it and rubble spills over it."""
 _LONGEST_SIDE = 1024
 _READ_TOGETHER = 512
-_BATCH = 2048
+_NEIGHBOURHOOD = 1024
+T = TypeVar("T")
 
 
 def chip_bounds(analysis: Analysis, rows: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -33,8 +38,27 @@ def chip_bounds(analysis: Analysis, rows: NDArray[np.intp]) -> NDArray[np.float6
     return np.asarray(bounds.clip(centres - _LONGEST_SIDE / 2, centres + _LONGEST_SIDE / 2))
 
 
-def cut_chips(analysis: Analysis, rows: NDArray[np.intp]) -> Chips:
+def cut_chips(analysis: Analysis, rows: NDArray[np.intp], progress: Progress = no_progress) -> Chips:
     """The chips of buildings that both dates show."""
+    chips = np.empty((len(rows), 2, SIDE, SIDE, 3), np.uint8)
+    for members, cut in over_chips(analysis, rows, lambda cut: cut, "Cutting out buildings", progress):
+        chips[members] = cut
+    return chips
+
+
+def over_chips(
+    analysis: Analysis, rows: NDArray[np.intp], work: Callable[[Chips], T], step: str, progress: Progress
+) -> Iterator[tuple[NDArray[np.intp], T]]:
+    """A neighbourhood at a time, on every core: its positions in `rows`, and what `work` makes of its chips."""
+    parts = [members for _, members in group_by_square(analysis.sites.centres[rows], _NEIGHBOURHOOD)]
+    progress(step, done := 0, len(rows))
+    with threadpool_limits(1, "blas"), open_workers() as workers:
+        for number, result in workers.map(lambda members: work(_cut(analysis, rows[members])), enumerate(parts)):
+            yield parts[number], result
+            progress(step, done := done + len(parts[number]), len(rows))
+
+
+def _cut(analysis: Analysis, rows: NDArray[np.intp]) -> Chips:
     bounds = chip_bounds(analysis, rows)
     images = analysis.buildings[["pre", "post"]].iloc[rows].to_numpy()
     groups = [
@@ -55,15 +79,6 @@ def cut_chips(analysis: Analysis, rows: NDArray[np.intp]) -> Chips:
                 resized = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, right, bottom))
                 chips[member, date] = np.asarray(resized)
     return chips
-
-
-def chips_in_batches(analysis: Analysis, rows: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Chips]]:
-    """Some of the rows at a time, with their chips. Each batch lies close together."""
-    rows = np.concatenate(
-        [rows[members] for _, members in group_by_square(analysis.sites.centres[rows], _READ_TOGETHER)]
-    )
-    for start in range(0, len(rows), _BATCH):
-        yield rows[start : start + _BATCH], cut_chips(analysis, rows[start : start + _BATCH])
 
 
 def _around(bounds: NDArray[np.float64]) -> Box:

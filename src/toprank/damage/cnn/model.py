@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from toprank.damage.analysis import Analysis
-from toprank.damage.cnn.chips import chips_in_batches, cut_chips
+from toprank.damage.cnn.chips import Chips, cut_chips, over_chips
 from toprank.damage.cnn.kernels import KernelHead
 from toprank.damage.cnn.lesson import Lesson
-from toprank.damage.cnn.network import Form, Network
+from toprank.damage.cnn.network import Floats, Form, Network
 from toprank.damage.ranking.scorer import Values
 from toprank.progress import Progress
 
@@ -23,11 +23,13 @@ class Cnn3d:
     def score(self, analysis: Analysis, progress: Progress) -> Values:
         """A score for each building that both dates show."""
         scores = np.full(len(analysis.buildings), np.nan)
-        rows, done = np.flatnonzero(analysis.paired), 0
-        for batch, chips in chips_in_batches(analysis, rows):
-            scores[batch] = self.head(self.network.describe(chips))
-            progress("Scoring with the network", done := done + len(batch), len(rows))
+        rows = np.flatnonzero(analysis.paired)
+        for members, part in over_chips(analysis, rows, self._score_chips, "Scoring with the network", progress):
+            scores[rows[members]] = part
         return scores
+
+    def _score_chips(self, chips: Chips) -> Floats:
+        return self.head(self.network.describe(chips))
 
 
 def train_cnn3d(analysis: Analysis, lesson: Lesson, progress: Progress) -> tuple[Cnn3d, dict[str, Any]]:
@@ -35,7 +37,7 @@ def train_cnn3d(analysis: Analysis, lesson: Lesson, progress: Progress) -> tuple
     from toprank.damage.cnn.search import RANK_SVM, Search
     from toprank.damage.cnn.training import train_network
 
-    chips, learning = cut_chips(analysis, lesson.rows), ~lesson.tuning
+    chips, learning = cut_chips(analysis, lesson.rows, progress), ~lesson.tuning
     tick = partial(progress, "Training the network")
     network = train_network(Form.TEMPORAL, chips[learning], lesson.destroyed[learning], tick)
     progress("Tuning the RankSVM", 0, 1)

@@ -54,6 +54,10 @@ def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def steps_for(buildings: int) -> int:
+    return min(STEPS, _STEPS_A_BUILDING * buildings)
+
+
 def train_network(form: Form, chips: Chips, destroyed: NDArray[np.bool_], tick: Tick, seed: int = 0) -> Network:
     backend, random = Torch(), np.random.default_rng(seed)
     weights = _trainable(initial_weights(form, random), backend)
@@ -63,7 +67,7 @@ def train_network(form: Form, chips: Chips, destroyed: NDArray[np.bool_], tick: 
         network = Network(form, weights, backend)
         return network.dense(dropout(network.features(pixels), backend, random)), destroyed[members]
 
-    descend(list(weights.values()), batch, min(STEPS, _STEPS_A_BUILDING * len(chips)), tick)
+    descend(list(weights.values()), batch, steps_for(len(chips)), tick)
     return Network(form, _fixed(weights))
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.damage.analysis import Analysis
-from toprank.damage.cnn.chips import Chips, cut_chips
 from toprank.damage.cnn.lesson import Lesson, plan_lesson
 from toprank.damage.cnn.network import Floats, Form, Network
 from toprank.damage.cnn.search import RANK_SVM, Machine, Mask, Search, best_threshold
-from toprank.damage.cnn.training import retrain_dense, train_network
+from toprank.damage.cnn.training import retrain_dense
 from toprank.damage.compare import entries
 from toprank.damage.compare.entries import Entry, Outcome
 from toprank.damage.compare.machines import MACHINES
+from toprank.damage.compare.networks import ChipStore, training
 from toprank.damage.ranking.accuracy import Folds
 from toprank.damage.ranking.population import seeded_sample
 from toprank.damage.ranking.scorer import Model, Scorer, Values
@@ -34,15 +34,19 @@ class HeldOut:
 
 def run_experiments(analysis: Analysis, labels: Values, folds: Folds, progress: Progress) -> dict[Entry, HeldOut]:
     scorer = Scorer(analysis)
+    known = folds.training_labels(labels)
+    lessons = [plan_lesson(analysis, each) for each in known]
+    chips = ChipStore(analysis, np.concatenate([folds.rows, *(lesson.rows for lesson in lessons)]), progress)
     results: dict[Entry, HeldOut] = {}
-    for number, known in enumerate(folds.training_labels(labels)):
-        tested = folds.fold == number
-        title = f"Fold {number + 1} of {len(folds.hidden)}"
-        fold = Fold(scorer, known, plan_lesson(analysis, known), folds.rows[tested], title, progress)
-        for entry, outcome in fold.outcomes():
-            result = results.setdefault(entry, HeldOut(np.full(len(tested), np.nan), []))
-            result.margins[tested] = outcome.margins
-            result.settings.append(outcome.setting)
+    with training(lessons, chips, progress) as trained:
+        for number, networks in enumerate(trained):
+            tested = folds.fold == number
+            title = f"Fold {number + 1} of {len(lessons)}"
+            fold = Fold(scorer, known[number], lessons[number], folds.rows[tested], title, progress)
+            for entry, outcome in fold.outcomes(networks, chips):
+                result = results.setdefault(entry, HeldOut(np.full(len(tested), np.nan), []))
+                result.margins[tested] = outcome.margins
+                result.settings.append(outcome.setting)
     return results
 
 
@@ -55,23 +59,15 @@ class Fold:
     title: str
     progress: Progress
 
-    def outcomes(self) -> Outcomes:
+    def outcomes(self, networks: dict[Form, Network], store: ChipStore) -> Outcomes:
         yield from self._by_encoder()
-        chips, tested = (cut_chips(self.scorer.analysis, rows) for rows in (self.lesson.rows, self.tested))
-        for form in Form:
-            network = self._train(form, chips)
+        chips, tested = store[self.lesson.rows], store[self.tested]
+        for form, network in networks.items():
             if form is Form.TEMPORAL:
                 yield from self._classifiers(network, network.describe(chips), network.describe(tested))
             else:
                 tuning = network.describe(chips[self.lesson.tuning])
                 yield entries.with_input(form), self._dense(network, tuning, network.describe(tested))
-
-    def _train(self, form: Form, chips: Chips) -> Network:
-        def tick(done: int, total: int) -> None:
-            self.progress(f"{self.title}, networks", list(Form).index(form) * total + done, len(Form) * total)
-
-        learning = ~self.lesson.tuning
-        return train_network(form, chips[learning], self.lesson.destroyed[learning], tick)
 
     def _classifiers(self, network: Network, features: Floats, tested: Floats) -> Outcomes:
         """All on the convolutions of one network, as in the paper's Fig. 4."""
@@ -84,9 +80,9 @@ class Fold:
         )
 
         trials: dict[Entry, tuple[Machine, Mask | None]] = {
-            entries.with_classifier(name, training): (machine, used)
+            entries.with_classifier(name, sampling): (machine, used)
             for name, machine in MACHINES.items()
-            for training, used in ((entries.UNDERSAMPLED, undersample(self.lesson)), (entries.IMBALANCED, None))
+            for sampling, used in ((entries.UNDERSAMPLED, undersample(self.lesson)), (entries.IMBALANCED, None))
         }
         trials[entries.CNN3D] = RANK_SVM, None
         search = Search(features, destroyed, tuning)

@@ -1,0 +1,72 @@
+"""Trains a comparison's networks side by side. One is too small to keep several cores busy."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from toprank.damage.analysis import Analysis
+from toprank.damage.analysis.executors import open_workers
+from toprank.damage.cnn.chips import Chips, cut_chips
+from toprank.damage.cnn.lesson import Lesson
+from toprank.damage.cnn.network import Form, Network
+from toprank.damage.cnn.training import steps_for, train_network
+from toprank.progress import Progress
+
+_REPORT_SECONDS = 0.5
+
+
+class ChipStore:
+    """The chips of every fold, each cut once."""
+
+    def __init__(self, analysis: Analysis, rows: NDArray[np.intp], progress: Progress) -> None:
+        self._rows = np.unique(rows)
+        self._chips = cut_chips(analysis, self._rows, progress)
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> Chips:
+        return self._chips[np.searchsorted(self._rows, rows)]
+
+
+@contextmanager
+def training(
+    lessons: Sequence[Lesson], chips: ChipStore, progress: Progress
+) -> Iterator[Iterator[dict[Form, Network]]]:
+    """Each lesson's networks, in order. Later ones go on training while the caller uses the first."""
+    steps_done = dict.fromkeys(((number, form) for number in range(len(lessons)) for form in reversed(Form)), 0)
+    total = len(Form) * sum(steps_for(int((~lesson.tuning).sum())) for lesson in lessons)
+    abandoned = threading.Event()
+
+    def tick(job: tuple[int, Form], done: int, _: int) -> None:
+        steps_done[job] = done
+        if abandoned.is_set():
+            raise CancelledError
+
+    def train(job: tuple[int, Form]) -> Network:
+        torch.set_num_threads(1)
+        lesson = lessons[job[0]]
+        learning = ~lesson.tuning
+        return train_network(job[1], chips[lesson.rows[learning]], lesson.destroyed[learning], partial(tick, job))
+
+    def networks_of(number: int) -> dict[Form, Network]:
+        waiting = {futures[number, form] for form in Form}
+        while waiting:
+            waiting = wait(waiting, _REPORT_SECONDS).not_done
+            progress("Training the networks", sum(steps_done.values()), total)
+        return {form: futures[number, form].result() for form in Form}
+
+    usual_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with threadpool_limits(1, "blas"), open_workers() as workers:
+        futures = {job: workers.executor.submit(train, job) for job in steps_done}
+        try:
+            yield map(networks_of, range(len(lessons)))
+        finally:
+            abandoned.set()
+            workers.executor.shutdown(cancel_futures=True)
+            torch.set_num_threads(usual_threads)
