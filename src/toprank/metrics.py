@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from toprank.errors import InputError
 from toprank.evaluation.intervals import check_confidence
+from toprank.evaluation.tally import Tally, score_levels, share_above
 
 __all__ = [
     "AucInterval",
@@ -26,8 +27,6 @@ __all__ = [
     "scorer",
 ]
 
-Counts = NDArray[np.float64]
-
 
 class AucInterval(NamedTuple):
     """An AUC and the ends of its confidence interval."""
@@ -39,8 +38,7 @@ class AucInterval(NamedTuple):
 
 def roc_auc(y: ArrayLike, scores: ArrayLike, *, sample_weight: ArrayLike | None = None, pos_label: Any = None) -> float:
     """The chance that a positive scores above a negative. A tie counts half."""
-    positives, negatives = _count_by_score(y, scores, sample_weight, pos_label)
-    return float(np.average(_share_above(positives), weights=negatives))
+    return _tally(y, scores, sample_weight, pos_label).auc()
 
 
 def auc_interval(y: ArrayLike, scores: ArrayLike, *, confidence: float = 0.95, pos_label: Any = None) -> AucInterval:
@@ -50,9 +48,9 @@ def auc_interval(y: ArrayLike, scores: ArrayLike, *, confidence: float = 0.95, p
     nearly perfect ranking, so there it is widened to cover the score interval of Hanley and McNeil's model.
     """
     check_confidence(confidence)
-    positives, negatives = _count_by_score(y, scores, None, pos_label)
+    positives, negatives = _tally(y, scores, None, pos_label)
     n_positive, n_negative = positives.sum(), negatives.sum()
-    of_negatives, of_positives = _share_above(positives), 1 - _share_above(negatives)
+    of_negatives, of_positives = share_above(positives), 1 - share_above(negatives)
     auc = float(np.average(of_negatives, weights=negatives))
     z = NormalDist().inv_cdf((1 + confidence) / 2)
 
@@ -75,15 +73,14 @@ def average_precision(
     y: ArrayLike, scores: ArrayLike, *, sample_weight: ArrayLike | None = None, pos_label: Any = None
 ) -> float:
     """The mean, over the positives, of the precision of the list down to that positive's score."""
-    positives, negatives = _count_by_score(y, scores, sample_weight, pos_label)
-    return float(np.average(np.cumsum(positives) / np.cumsum(positives + negatives), weights=positives))
+    return _tally(y, scores, sample_weight, pos_label).average_precision()
 
 
 def above_all_negatives(
     y: ArrayLike, scores: ArrayLike, *, sample_weight: ArrayLike | None = None, pos_label: Any = None
 ) -> float:
     """The share of positives that score above every negative (ATP). A tie does not count."""
-    positives, negatives = _count_by_score(y, scores, sample_weight, pos_label)
+    positives, negatives = _tally(y, scores, sample_weight, pos_label)
     return float(positives[: np.argmax(negatives > 0)].sum() / positives.sum())
 
 
@@ -94,16 +91,16 @@ def precision_at_k(
 
     Rows tied at the cut share the places that are left.
     """
-    positives, negatives = _count_by_score(y, scores, sample_weight, pos_label)
-    return _found_in_top(positives, negatives, k) / min(k, float(positives.sum() + negatives.sum()))
+    tally = _tally(y, scores, sample_weight, pos_label)
+    return _found_in_top(tally, k) / min(k, float(tally.positives.sum() + tally.negatives.sum()))
 
 
 def recall_at_k(
     y: ArrayLike, scores: ArrayLike, k: int, *, sample_weight: ArrayLike | None = None, pos_label: Any = None
 ) -> float:
     """The share of the positives that are in the top `k` rows. Rows tied at the cut share the places that are left."""
-    positives, negatives = _count_by_score(y, scores, sample_weight, pos_label)
-    return _found_in_top(positives, negatives, k) / float(positives.sum())
+    tally = _tally(y, scores, sample_weight, pos_label)
+    return _found_in_top(tally, k) / float(tally.positives.sum())
 
 
 def scorer(metric: Callable[..., Any], **settings: Any) -> Any:
@@ -121,27 +118,17 @@ def _auc_lower_end(y: ArrayLike, scores: ArrayLike, **settings: Any) -> float:
     return auc_interval(y, scores, **settings).low
 
 
-def _found_in_top(positives: Counts, negatives: Counts, k: int) -> float:
+def _found_in_top(tally: Tally, k: int) -> float:
     if not k >= 1:
         raise InputError(f"k is a number of rows and must be at least 1. Got {k}.")
-    return float(np.interp(k, np.r_[0, np.cumsum(positives + negatives)], np.r_[0, np.cumsum(positives)]))
+    return tally.found_in_top(k)
 
 
 def _all_are(labels: NDArray[np.object_], kind: Any) -> bool:
     return all(isinstance(label, kind) and label == label for label in set(labels))
 
 
-def _share_above(counts: Counts) -> Counts:
-    """For each distinct score, the share of `counts` that lies above it, with ties counted half."""
-    running = np.cumsum(counts)
-    share: Counts = (running - counts / 2) / running[-1]
-    return share
-
-
-def _count_by_score(
-    y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None, pos_label: Any
-) -> tuple[Counts, Counts]:
-    """The weight of the positives and of the negatives at each distinct score, highest score first."""
+def _tally(y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None, pos_label: Any) -> Tally:
     labels, values = np.asarray(y), np.asarray(scores, dtype=np.float64)
     weights = np.ones(values.shape) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
     if labels.ndim != 1 or not labels.shape == values.shape == weights.shape:
@@ -161,8 +148,4 @@ def _count_by_score(
     if pos_label is not None and pos_label not in classes:
         raise InputError(f"pos_label must be one of the labels {classes.tolist()}. Got {pos_label!r}.")
     positive = labels == (classes[1] if pos_label is None else pos_label)
-    _, level = np.unique(-values, return_inverse=True)
-    return (
-        np.asarray(np.bincount(level, weights * positive), dtype=np.float64),
-        np.asarray(np.bincount(level, weights * ~positive), dtype=np.float64),
-    )
+    return Tally.of(score_levels(values), positive, weights)

@@ -177,6 +177,9 @@ def test_the_plain_function_matches_the_estimator(blobs):
     X, y = blobs(600, 300)
     X, weights = X.astype(np.float32), np.linspace(1, 2, 600)
     np.testing.assert_array_equal(ranksvm_coef(X, y, 0.1, sample_weight=weights), RankSVM(0.1).fit(X, y, weights).coef_)
+    gram = X @ X.T
+    by_rows = X.T @ ranksvm_coef(gram, y, 0.1, tol=1e-8, precomputed=True)
+    np.testing.assert_allclose(by_rows, ranksvm_coef(X, y, 0.1, tol=1e-8), atol=1e-3)
     with pytest.raises(InputError, match="True and False"):
         ranksvm_coef(X, 2 * y - 1)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toprank.rankers._errors import ZeroOptimumError
-    from toprank.rankers._linear import ranksvm_coef
     from toprank.rankers._one_vs_rest import OneVsRestRanker
+    from toprank.rankers._plain import ranksvm_coef
     from toprank.rankers._ranksvm import RankSVM
     from toprank.rankers._selection import RankerCV
     from toprank.rankers._toppush import TopPush
@@ -23,7 +23,7 @@ _MODULES = {
     "RankerCV": "_selection",
     "TopPush": "_toppush",
     "ZeroOptimumError": "_errors",
-    "ranksvm_coef": "_linear",
+    "ranksvm_coef": "_plain",
 }
 
 

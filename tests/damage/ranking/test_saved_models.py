@@ -54,11 +54,12 @@ def auc(result, truth):
     return roc_auc_score(truth.destroyed, result.buildings.set_index("id")["score"][truth.id])
 
 
-def test_the_file_holds_the_heads_exactly_and_says_what_imagery_it_expects(first):
+def test_the_file_holds_the_linear_heads_exactly_and_says_what_imagery_it_expects(first):
     analysis, labels, path = first
     saved, [fitted] = SavedModel.load(path), Scorer(analysis).fit([labels], for_other_scenes=True)
     for name in ("paired", "post_only"):
-        for part, values in vars(getattr(fitted, name)).items():
+        for part in ("own", "context", "summaries", "evidence"):
+            values = getattr(getattr(fitted, name), part)
             np.testing.assert_allclose(getattr(getattr(saved.heads, name), part), values, rtol=1e-5, atol=1e-7)
     assert (saved.origin.pixel_size, saved.origin.bands, saved.origin.destroyed) == (0.5, "RGB", labels.sum())
 

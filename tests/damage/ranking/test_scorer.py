@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.decomposition import PCA
+from sklearn.metrics import average_precision_score, euclidean_distances, roc_auc_score
+from sklearn.preprocessing import scale
 
 from toprank import rank_damage
 from toprank.damage.analysis import Analysis
 from toprank.damage.ranking import accuracy, population
+from toprank.damage.ranking.likeness import Likeness
 from toprank.damage.ranking.scorer import Scorer
 from toprank.demo.town import write_town
 
@@ -50,7 +55,29 @@ def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, mon
     context = features[members.neighbours].mean(axis=1)[:, : len(head.context)]
     assert np.allclose(members.context(everyone, len(head.context)), context, atol=1e-4)
     plain = features @ head.own + context @ head.context + heads._summaries @ head.summaries
-    assert np.allclose(heads.apply([head])[:, 0], (plain - plain.mean()) / plain.std(), atol=1e-3)
+    assert np.allclose(heads.apply([replace(head, examples={})])[:, 0], scale(plain.astype(float)), atol=1e-3)
+
+
+def test_the_kernel_is_that_of_the_distances_between_the_features():
+    random = np.random.default_rng(0)
+    features = (random.normal(size=(300, 40)) @ random.normal(size=(40, 500))).astype(np.float32)
+    summaries = 30 * random.normal(size=(300, 3)).astype(np.float32)
+    likeness = Likeness(features[:100], lambda axes: features @ axes, summaries)
+    squares = euclidean_distances(np.c_[features, summaries], squared=True)
+    expected, members = np.exp(-2 * squares / squares.mean()), np.arange(0, 300, 7)
+    np.testing.assert_allclose(likeness.among(members), expected[np.ix_(members, members)], atol=1e-3)
+    coefficients = random.normal(size=(len(members), 2)).astype(np.float32)
+    np.testing.assert_allclose(likeness.times(members, coefficients), expected[:, members] @ coefficients, atol=1e-2)
+
+
+def test_labels_that_no_straight_cut_separates_are_learned(ranked):
+    _, scorer, _ = ranked
+    heads = scorer.paired
+    looks = PCA(1, random_state=0).fit_transform(heads.population.features(np.arange(len(heads.population))))[:, 0]
+    middling = (np.abs(looks.argsort().argsort() / len(looks) - 0.5) < 0.2).astype(float)
+    (head,) = heads.fit([np.where(np.arange(len(looks)) % 2, middling, np.nan)])
+    both, linear = heads.apply([head, replace(head, examples={})])[::2].T
+    assert roc_auc_score(middling[::2], both) > roc_auc_score(middling[::2], linear)
 
 
 def test_teaching_on_a_sample_ranks_as_well(ranked, monkeypatch):

@@ -13,13 +13,12 @@ from toprank.damage.cnn.search import RANK_SVM, Machine, Mask, Search, best_thre
 from toprank.damage.cnn.training import retrain_dense
 from toprank.damage.compare import entries
 from toprank.damage.compare.entries import Entry, Outcome
-from toprank.damage.compare.machines import MACHINES
+from toprank.damage.compare.machines import MACHINES, top_push
 from toprank.damage.compare.networks import ChipStore, training
 from toprank.damage.ranking.accuracy import Folds
 from toprank.damage.ranking.population import seeded_sample
 from toprank.damage.ranking.scorer import Model, Scorer, Values
 from toprank.progress import Progress
-from toprank.rankers import TopPush
 
 Outcomes = Iterator[tuple[Entry, Outcome]]
 
@@ -101,7 +100,7 @@ class Fold:
         label_sets = [self.labels, without_tuning]
         columns = {
             entries.DEFAULT: self.scorer.score(self.scorer.fit(label_sets)),
-            entries.TOP_PUSH: self.scorer.score(self.scorer.fit(label_sets, TopPush)),
+            entries.TOP_PUSH: self.scorer.score(self.scorer.fit(label_sets, top_push)),
             entries.NO_LABELS: self.scorer.score([Model()]),
             entries.AREA: np.log(self.scorer.analysis.sites.sizes)[:, None],
         }

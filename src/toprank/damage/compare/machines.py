@@ -1,4 +1,4 @@
-"""The three SVMs of the paper's Table 4."""
+"""The three SVMs of the paper's Table 4, and TopPush as the default method's ranker."""
 
 import warnings
 
@@ -10,7 +10,7 @@ from sklearn.svm import SVC, OneClassSVM
 from toprank.damage.cnn.network import Floats
 from toprank.damage.cnn.search import Machine, Mask, dual_coefficients
 from toprank.damage.compare import entries
-from toprank.rankers import RankSVM
+from toprank.rankers import RankSVM, TopPush
 
 _PEGASOS_THOUSANDS_OF_PAIRS = 32
 
@@ -34,6 +34,11 @@ def _pegasos(gram: Floats, destroyed: Mask, alpha: float) -> NDArray[np.float64]
     # Pegasos as published runs for a set number of steps.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return dual_coefficients(estimator.fit(gram, destroyed), len(gram))
+
+
+def top_push(rows: Floats, destroyed: Mask, alpha: float, *, precomputed: bool) -> NDArray[np.float64]:
+    fitted = TopPush(alpha, kernel="precomputed" if precomputed else "linear").fit(rows, destroyed)
+    return dual_coefficients(fitted, len(rows)) if precomputed else fitted.coef_
 
 
 MACHINES = {

@@ -4,6 +4,9 @@ import numpy as np
 
 from toprank.damage.ranking.scorer import Values
 
+_PLACE_IN_GAP = 0.4
+"""Below the middle, since the ruins that were trained on score higher than the others will."""
+
 
 def threshold(scores: Values, labels: Values) -> float | None:
     """The highest cut that gets fewest labels wrong, or None without labels of both kinds.
@@ -18,7 +21,7 @@ def threshold(scores: Values, labels: Values) -> float | None:
     passed = np.r_[0, np.cumsum(np.bincount(level, 2 * labels[used] - 1))].argmax()
     edges = np.r_[np.nanmax(scores) + 1, -levels, -levels[-1]]
     # Where even the top label is best left out, nothing supports calling any unlabelled building collapsed.
-    return float(edges[0] if passed == 0 else (edges[passed] + edges[passed + 1]) / 2)
+    return float(edges[0] if passed == 0 else _PLACE_IN_GAP * edges[passed] + (1 - _PLACE_IN_GAP) * edges[passed + 1])
 
 
 def verdicts(scores: Values, labels: Values, cut: float) -> Values:

@@ -14,6 +14,7 @@ from toprank.damage.ranking.population import seeded_sample
 from toprank.damage.ranking.scorer import Values
 from toprank.evaluation.folds import grouped_folds
 from toprank.evaluation.intervals import bootstrap_interval
+from toprank.evaluation.tally import Tally, score_levels
 
 BLOCK_METRES = 200
 FOLDS = 5
@@ -69,15 +70,19 @@ def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
     destroyed = folds.destroyed
     # A building without a score is as good as ranked last.
     scores = np.nan_to_num(scores, nan=-1e9)
+    levels = score_levels(scores)
 
-    def recall_at_top(truth: NDArray[np.bool_], values: Values) -> float:
-        return metrics.recall_at_k(truth, values, max(1, round(TOP_SHARE * len(truth))))
+    def recall_at_top(tally: Tally) -> float:
+        top = max(1, round(TOP_SHARE * (tally.positives.sum() + tally.negatives.sum())))
+        return tally.found_in_top(top) / float(tally.positives.sum())
 
-    def estimate(metric: Callable[..., float]) -> dict[str, float]:
-        value = metric(destroyed, scores)
-        low, high = bootstrap_interval(
-            lambda rows: metric(destroyed[rows], scores[rows]), folds.blocks, n_resamples=_RESAMPLES
-        )
+    def estimate(metric: Callable[[Tally], float]) -> dict[str, float]:
+        def statistic(rows: NDArray[np.intp]) -> float:
+            positive = destroyed[rows]
+            return metric(Tally.of(levels[rows], positive)) if positive.any() and not positive.all() else np.nan
+
+        value = metric(Tally.of(levels, destroyed))
+        low, high = bootstrap_interval(statistic, folds.blocks, n_resamples=_RESAMPLES)
         return {
             "value": value,
             "low": float(np.fmin(np.nan_to_num(low), value)),
@@ -85,8 +90,8 @@ def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
         }
 
     results = {
-        "auc": estimate(metrics.roc_auc),
-        "average_precision": estimate(metrics.average_precision),
+        "auc": estimate(Tally.auc),
+        "average_precision": estimate(Tally.average_precision),
         "recall_at_top": estimate(recall_at_top),
     }
     # Resampling a few labels that happen to be ranked perfectly shows no doubt at all.

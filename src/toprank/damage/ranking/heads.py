@@ -1,19 +1,30 @@
-"""The linear ranker that labels train, on a building's features and on those of its neighbours."""
+"""The rankers that labels train, on a building's features and on those of its neighbours.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+One is linear, and carries to other scenes. The other has a Gaussian kernel, and learns this scene's kinds of ruin.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toprank.damage.analysis.pooling import CHANNELS, PRE
+from toprank.damage.ranking.likeness import Likeness
 from toprank.damage.ranking.population import Floats, Population, seeded_sample, standard
 from toprank.damage.ranking.self_taught import SelfTaught
 from toprank.rankers import ranksvm_coef
 
-RankerFactory = Callable[[float], Any]
-"""Makes a linear estimator with `fit` and `coef_` from an alpha, to stand in for RankSVM."""
+
+class Solver(Protocol):
+    """`ranksvm_coef`, or another ranker in its form."""
+
+    def __call__(
+        self, rows: Floats, destroyed: NDArray[np.bool_], alpha: float, /, *, precomputed: bool
+    ) -> NDArray[np.float64]: ...
+
 
 MOST_TRAINING_ROWS = 8000
 # Under one penalty, a column with a larger gain is trusted sooner.
@@ -21,6 +32,9 @@ _OWN_GAIN = np.repeat(np.array([1, 0.8, 0.6], np.float32), CHANNELS)
 _CONTEXT_GAIN = np.float32(1.6)
 _AREA_GAIN, _CHANGE_GAIN, _SELF_TAUGHT_GAIN = 4, 4, 5
 _ALPHA, _ALPHA_DECAY = 400, 0.75
+_KERNEL_ALPHA = 0.05
+_MOST_IN_KERNEL = {1: 1000, 0: 2000}
+_AXES_SAMPLE = 1500
 _FEWEST_NEGATIVES = 5
 _STAND_INS = 500
 _STAND_IN_QUANTILE = 0.7
@@ -37,6 +51,8 @@ class Head:
     """On the log area, then on change and the self-taught score if there is a pre image."""
     evidence: float
     """How much the labels say: p * n / (p + n) for p destroyed and n intact buildings."""
+    examples: dict[int, float] = field(default_factory=dict)
+    """The kernel ranker's coefficient for each member. A saved model has none."""
 
 
 class Heads:
@@ -51,32 +67,62 @@ class Heads:
             columns += [_CHANGE_GAIN * taught.change, _SELF_TAUGHT_GAIN * taught.score]
         self._summaries = np.column_stack(columns)
 
-    def fit(self, label_sets: Sequence[NDArray[np.float64]], ranker: RankerFactory | None = None) -> list[Head | None]:
+    def fit(
+        self, label_sets: Sequence[NDArray[np.float64]], solver: Solver = ranksvm_coef, linear_only: bool = False
+    ) -> list[Head | None]:
         """A head for each set of labels (1, 0 or NaN for each member), or None where none is destroyed."""
         lessons = [self._lesson(labels) for labels in label_sets]
         members = np.unique(np.concatenate([members for members, _, _ in lessons]))
         design = self._design(members)
         heads: list[Head | None] = []
-        for chosen, destroyed, evidence in lessons:
+        for labels, (chosen, destroyed, evidence) in zip(label_sets, lessons, strict=True):
             if not evidence:
                 heads.append(None)
                 continue
             rows = design if len(chosen) == len(members) else design[np.searchsorted(members, chosen)]
-            alpha = _ALPHA / evidence**_ALPHA_DECAY
-            fitted = ranker(alpha).fit(rows, destroyed).coef_ if ranker else ranksvm_coef(rows, destroyed, alpha)
-            weights = fitted.astype(np.float32)
+            doubt = evidence**-_ALPHA_DECAY
+            weights = solver(rows, destroyed, _ALPHA * doubt, precomputed=False).astype(np.float32)
             own, context, summaries = np.split(weights, np.cumsum([self.population.width, self._context_width]))
-            heads.append(Head(own * _OWN_GAIN[: len(own)], context * _CONTEXT_GAIN, summaries, evidence))
+            # A kernel would learn stand-ins by heart, and some of them are ruins that nobody has mapped.
+            has_stand_ins = np.isnan(labels[chosen]).any()
+            examples = {} if linear_only or has_stand_ins else self._examples(labels, _KERNEL_ALPHA * doubt, solver)
+            heads.append(Head(own * _OWN_GAIN[: len(own)], context * _CONTEXT_GAIN, summaries, evidence, examples))
         return heads
 
     def apply(self, heads: Sequence[Head]) -> Floats:
         """One standardised column of scores for each head."""
-        weights = np.zeros((self.population.width, 2, len(heads)), np.float32)
-        for index, head in enumerate(heads):
-            weights[:, 0, index], weights[: self._context_width, 1, index] = head.own, head.context
-        own, context = np.split(self.population.project(weights.reshape(len(weights), -1)), 2, axis=1)
-        summaries = self._summaries @ np.column_stack([head.summaries for head in heads])
-        return standard(own + self.population.nearby(context) + summaries)
+        own, context, summaries = (
+            np.column_stack([getattr(head, part) for head in heads]) for part in ("own", "context", "summaries")
+        )
+        scores = standard(self._project(own, context) + self._summaries @ summaries)
+        if members := sorted({member for head in heads for member in head.examples}):
+            coefficients = np.array(
+                [[head.examples.get(member, 0) for head in heads] for member in members], np.float32
+            )
+            scores = standard(scores + standard(self._likeness.times(np.array(members), coefficients)))
+        return scores
+
+    def _project(self, own: Floats, context: Floats) -> Floats:
+        """Every member's features times `own`, plus its neighbours' times `context`."""
+        padded = np.pad(context, [(0, len(own) - len(context)), (0, 0)])
+        of_itself, for_neighbours = np.split(self.population.project(np.hstack([own, padded])), 2, axis=1)
+        return of_itself + self.population.nearby(for_neighbours)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        def project(axes: Floats) -> Floats:
+            own, context = np.split(axes, [self.population.width])
+            return self._project(own * _OWN_GAIN[: len(own), None], context * _CONTEXT_GAIN)
+
+        sample = self._design(seeded_sample(np.arange(len(self.population)), _AXES_SAMPLE))
+        return Likeness(sample[:, : -self._summaries.shape[1]], project, self._summaries)
+
+    def _examples(self, labels: NDArray[np.float64], alpha: float, solver: Solver) -> dict[int, float]:
+        # One order for every set of labels, so that the folds keep mostly the same examples and are scored together.
+        order = np.random.default_rng(0).permutation(len(labels))
+        members = np.concatenate([order[labels[order] == kind][:most] for kind, most in _MOST_IN_KERNEL.items()])
+        coefficients = solver(self._likeness.among(members), labels[members] == 1, alpha, precomputed=True)
+        return dict(zip(members.tolist(), coefficients.tolist(), strict=True))
 
     def _design(self, members: NDArray[np.intp]) -> Floats:
         own = self.population.features(members)

@@ -114,7 +114,7 @@ def _head(path: Path, arrays: Arrays, name: str) -> Head | None:
     if f"{name}.evidence" not in arrays:
         return None
     parts = _parts(path, arrays, name, _HEAD_SHAPES[name])
-    return Head(**parts, evidence=arrays[f"{name}.evidence"].item())
+    return Head(parts["own"], parts["context"], parts["summaries"], arrays[f"{name}.evidence"].item())
 
 
 def _cnn(path: Path, facts: dict[str, Any], arrays: Arrays) -> Cnn3d:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.damage.analysis import Analysis
-from toprank.damage.ranking.heads import Head, Heads, RankerFactory
+from toprank.damage.ranking.heads import Head, Heads, Solver
 from toprank.damage.ranking.population import Floats, Population, standard
 from toprank.damage.ranking.self_taught import teach
+from toprank.rankers import ranksvm_coef
 
 Values = NDArray[np.float64]
 """One label (1 or 0) or score for each row of the input, with NaN where there is none."""
@@ -47,14 +48,14 @@ class Scorer:
         return Heads(Population(self.analysis, paired=False), None)
 
     def fit(
-        self, label_sets: Sequence[Values], ranker: RankerFactory | None = None, for_other_scenes: bool = False
+        self, label_sets: Sequence[Values], solver: Solver = ranksvm_coef, for_other_scenes: bool = False
     ) -> list[Model]:
         """A model for each set of labels. Fitting several together shares the reading of features."""
 
         def fitted(heads: Heads | None) -> list[Head | None]:
             if heads is None:
                 return [None] * len(label_sets)
-            return heads.fit([labels[heads.population.rows] for labels in label_sets], ranker)
+            return heads.fit([labels[heads.population.rows] for labels in label_sets], solver, for_other_scenes)
 
         wants_post_only = for_other_scenes or self.needs_post_only
         pairs = zip(fitted(self.paired), fitted(self.post_only if wants_post_only else None), strict=True)

@@ -1,11 +1,11 @@
-"""Linear RankSVM as a plain function, for programs that cannot wait for scikit-learn to import."""
+"""RankSVM as a plain function, for programs that cannot wait for scikit-learn to import."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from toprank.errors import InputError
+from toprank.rankers._embedding import embed_linear, embed_precomputed
 from toprank.rankers._errors import warn_not_converged
-from toprank.rankers._feature_space import FeatureSpace
 from toprank.rankers._lockstep import run_together
 from toprank.rankers._pair_solver import solve_squared_hinge
 from toprank.rankers._problem import DEFAULT_ALPHA, DEFAULT_MAX_ITER, DEFAULT_TOL, Classes, Floats, check_weights
@@ -18,8 +18,12 @@ def ranksvm_coef(
     *,
     sample_weight: ArrayLike | None = None,
     tol: float = DEFAULT_TOL,
+    precomputed: bool = False,
 ) -> Floats:
-    """The `coef_` of `RankSVM(alpha)` for dense `X`, where `positive` is True or 1 for the rows to put on top."""
+    """The `coef_` of `RankSVM(alpha)` for dense `X`, where `positive` is True or 1 for the rows to put on top.
+
+    If `X` is a `precomputed` kernel matrix, the result has one coefficient for each of its rows.
+    """
     features, labels = np.asarray(X), np.asarray(positive)
     if features.ndim != 2 or labels.shape != features.shape[:1]:
         raise InputError(f"Give a table of features and one label a row. Got shapes {features.shape}, {labels.shape}.")
@@ -27,9 +31,10 @@ def ranksvm_coef(
         raise InputError("positive must hold only True and False, or 1 and 0. RankSVM takes other labels.")
     if not (0 < alpha < np.inf and tol > 0):
         raise InputError(f"alpha and tol must be above zero. Got {alpha} and {tol}.")
-    space = FeatureSpace(features if features.dtype == np.float32 else features.astype(np.float64, copy=False))
+    features = features if features.dtype == np.float32 else features.astype(np.float64, copy=False)
+    embedding = embed_precomputed(features) if precomputed else embed_linear(features, memory=0)
     classes = Classes(labels == 1, check_weights(sample_weight, len(labels)))
-    [solution] = run_together([solve_squared_hinge(space, classes, alpha, tol, DEFAULT_MAX_ITER)])
+    [solution] = run_together([solve_squared_hinge(embedding.space, classes, alpha, tol, DEFAULT_MAX_ITER)])
     if not solution.converged:
         warn_not_converged(solution.n_iter)
-    return solution.w
+    return embedding.coefficients(solution.w)
