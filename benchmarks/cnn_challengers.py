@@ -24,6 +24,7 @@ from toprank.damage.imagery.grid import Box
 from toprank.damage.ranking.population import standard
 from toprank.damage.ranking.scorer import Scorer
 from toprank.progress import no_progress
+from toprank.rankers import ranksvm_coef
 from toprank.vision.encoder import download_weights
 
 SCENES = ("antakya", "adiyaman")
@@ -86,7 +87,7 @@ def fine_tuned(analysis, rows, destroyed, tested):
 def joined(scorer, labels, rows, features, tested):
     """The default's linear head, with the network's features as further columns."""
     alphas = []
-    scorer.fit([labels], lambda alpha: alphas.append(alpha) or RankSVM(alpha))
+    scorer.fit([labels], lambda *problem, **how: alphas.append(problem[2]) or ranksvm_coef(*problem, **how))
     members = pd.Index(scorer.paired.population.rows).get_indexer(rows)
     design = np.hstack([scorer.paired._design(members), 0.5 * standard(features)])
     return RankSVM(alphas[0]).fit(design[~tested], labels[rows[~tested]]).decision_function(design[tested])

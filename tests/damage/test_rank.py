@@ -48,6 +48,7 @@ def test_help_and_rankers_import_nothing_heavy():
     assert not loaded("import toprank.cli.main") & {"numpy", "pandas", "rich"}
     assert not loaded("from toprank import RankSVM, TopPush") & {"geopandas", "rasterio", "onnxruntime"}
     assert not loaded("from toprank import rank_damage") & {"torch", "numba", "distributed", "matplotlib"}
+    assert not loaded("from toprank import import_labels") & {"scipy.sparse", "scipy.spatial", "scipy.special"}
 
 
 def test_row_order_and_crs_of_the_footprints_do_not_matter(village):

@@ -1,8 +1,8 @@
 """From the encoder's maps to one row of features a building."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from toprank.vision import STAGE_CHANNELS, STAGE_STRIDES
 
@@ -21,7 +21,7 @@ _BELL_OF_STRIDE = 0.4
 
 def bell_weights(
     centres: NDArray[np.float64], sizes: NDArray[np.float64], shape: tuple[int, ...], stride: int
-) -> sparse.csr_array:
+) -> "scipy.sparse.csr_array":
     """For each building, weights that sum to 1 over the cells of a map: a bell that grows with the footprint."""
     steps = np.arange(-(reach := -(-_REACH // stride)), reach + 1)
     cells = np.rint(centres / stride).astype(np.int32)[..., None] + steps.astype(np.int32)
@@ -33,7 +33,7 @@ def bell_weights(
     weights = bells[:, 0, :, None] * bells[:, 1, None, :]
     columns = inside[:, 0, :, None] * shape[1] + inside[:, 1, None, :]
     starts = np.arange(len(centres) + 1, dtype=np.int32) * len(steps) ** 2
-    return sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(centres), shape[0] * shape[1]))
+    return scipy.sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(centres), shape[0] * shape[1]))
 
 
 def pool(

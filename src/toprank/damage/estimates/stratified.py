@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 _TAIL = 0.025
 _ADVERSE_HIT = 0.75
@@ -91,5 +91,5 @@ class Tally:
         variance = (rate * (1 - rate) * (trials + rest) / (trials + 1)) @ rest / float(rest.sum()) ** 2
         firmness = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-15) - 1, 1e-3)
         shapes = mean * firmness, (1 - mean) * firmness
-        worst = betaincinv(*shapes, 1 - _TAIL).argmax()
-        return np.asarray(certain + rest.sum() * betaincinv(shapes[0][worst], shapes[1][worst], levels))
+        worst = scipy.special.betaincinv(*shapes, 1 - _TAIL).argmax()
+        return np.asarray(certain + rest.sum() * scipy.special.betaincinv(shapes[0][worst], shapes[1][worst], levels))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy
 from numpy.typing import NDArray
-from scipy.spatial import cKDTree
 
 from toprank.damage.imagery.grid import Box
 
@@ -65,7 +64,7 @@ def smooth_field(
     if not trusted.any():
         return np.empty((0, 4))
     count = min(_NEIGHBOURS, int(trusted.sum()))
-    distances, nearest = cKDTree(places[trusted]).query(places, k=np.arange(1, count + 1))
+    distances, nearest = scipy.spatial.cKDTree(places[trusted]).query(places, k=np.arange(1, count + 1))
     reach = np.maximum(1.5 * PATCH, distances[:, min(5, count - 1), None])
     weights = np.minimum(peaks[trusted] - CHANCE_PEAK, 4)[nearest] * np.exp(-0.5 * (distances / reach) ** 2)
     votes = shifts[trusted][nearest]
@@ -89,7 +88,7 @@ def smooth_field(
 def shifts_at(field: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:
     if not len(field):
         return np.zeros_like(points)
-    distances, nearest = cKDTree(field[:, :2]).query(points, k=np.arange(1, min(4, len(field)) + 1))
+    distances, nearest = scipy.spatial.cKDTree(field[:, :2]).query(points, k=np.arange(1, min(4, len(field)) + 1))
     weights = np.exp(-2 * (distances**2 - distances[:, :1] ** 2) / PATCH**2)
     shifts: NDArray[np.float64] = np.einsum("pk,pkd->pd", weights, field[nearest, 2:]) / weights.sum(axis=1)[:, None]
     return shifts

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio import warp
 from rasterio.enums import Resampling
-from scipy import sparse
 
 _CATMULL_ROM = np.array([[0, 2, 0, 0], [-1, 0, 1, 0], [2, -5, 4, -1], [-1, 3, -3, 1]]) / 2
 """GDAL's cubic: from the powers of the distance past a pixel to the weights of the four around."""
@@ -68,8 +68,10 @@ class Regridding:
         return result
 
 
-def _cubic_weights(places: NDArray[np.float64], length: int) -> sparse.csr_array:
+def _cubic_weights(places: NDArray[np.float64], length: int) -> "scipy.sparse.csr_array":
     before, past = np.divmod(places - 0.5, 1)
     weights = (past[:, None] ** np.arange(4) @ _CATMULL_ROM).astype(np.float32)
     taps = (before.astype(int)[:, None] + np.arange(-1, 3)).clip(0, length - 1)
-    return sparse.csr_array((weights.ravel(), taps.ravel(), 4 * np.arange(len(places) + 1)), (len(places), length))
+    return scipy.sparse.csr_array(
+        (weights.ravel(), taps.ravel(), 4 * np.arange(len(places) + 1)), (len(places), length)
+    )

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial import cKDTree
 
 from toprank.damage.analysis import Analysis
 from toprank.damage.analysis.sites import locate
@@ -76,9 +76,9 @@ class Places:
         return _in_space(self.table)
 
     @cached_property
-    def _tree(self) -> tuple[NDArray[np.intp], cKDTree]:
+    def _tree(self) -> tuple[NDArray[np.intp], "scipy.spatial.cKDTree"]:
         candidates = np.flatnonzero(np.isfinite(self._points).all(axis=1))
-        return candidates, cKDTree(self._points[candidates])
+        return candidates, scipy.spatial.cKDTree(self._points[candidates])
 
 
 def _in_space(records: pd.DataFrame) -> NDArray[np.float64]:

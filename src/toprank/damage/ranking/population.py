@@ -3,8 +3,8 @@
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import cKDTree
 
 from toprank.damage.analysis import Analysis
 from toprank.damage.analysis.pooling import FEATURES, POST
@@ -71,7 +71,7 @@ class Population:
         """The nearest members of each. One with too few close by stands in for the missing ones itself."""
         centres = self.analysis.sites.centres[self.rows]
         reach = _NEIGHBOUR_METRES / PIXEL_SIZE
-        _, nearest = cKDTree(centres).query(centres, _NEIGHBOURS + 1, distance_upper_bound=reach)
+        _, nearest = scipy.spatial.cKDTree(centres).query(centres, _NEIGHBOURS + 1, distance_upper_bound=reach)
         return np.where(nearest < len(self), nearest, np.arange(len(self))[:, None])[:, 1:]
 
     def _raw(self, members: NDArray[np.intp]) -> NDArray[np.uint8]:
