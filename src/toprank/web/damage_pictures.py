@@ -49,7 +49,7 @@ def building_pictures(analysis: Analysis, rows: Sequence[int], zoom_out: float =
     corners = [(sites.centres[row] - side / 2).astype(int) for row, side in zip(rows, sides, strict=True)]
     boxes = [Box(*corner.tolist(), *(corner + side).tolist()) for corner, side in zip(corners, sides, strict=True)]
     pictures = {}
-    for index, *views in analysis.views(rows, boxes):
+    for index, *views in analysis.views(rows, boxes, keep_highlights=True):
         pre, post = map(_encoded, views)
         pictures[index] = Pictures(pre, post, sides[index], _outline(sites.shapes[rows[index]], boxes[index]))
     return [pictures[index] for index in range(len(rows))]

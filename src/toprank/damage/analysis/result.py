@@ -65,7 +65,9 @@ class Analysis:
         """Whether both dates do."""
         return np.asarray(self.seen & (self.buildings["pre"] != NONE))
 
-    def views(self, rows: Sequence[int], boxes: Sequence[Box]) -> Iterator[tuple[int, View | None, View | None]]:
+    def views(
+        self, rows: Sequence[int], boxes: Sequence[Box], keep_highlights: bool = False
+    ) -> Iterator[tuple[int, View | None, View | None]]:
         """The aligned pre and post pixels in a box for each of these buildings, or None for a date that has none.
 
         They come in the order that is quickest to read, each with its position in `rows`.
@@ -78,7 +80,7 @@ class Analysis:
                     pre, post = (
                         None
                         if index == NONE
-                        else read_view(reader, scene.acquisitions[index], boxes[member], scene.grey)
+                        else read_view(reader, scene.acquisitions[index], boxes[member], scene.grey, keep_highlights)
                         for index in chosen[member]
                     )
                     yield member, pre, post

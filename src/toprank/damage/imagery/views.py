@@ -15,6 +15,7 @@ TARGET_MEAN = np.array([124, 116, 104], np.uint8)
 """The colour around buildings after calibration, and that of missing pixels: the encoder's own mean."""
 SURROUNDINGS = 768
 """The pixels beyond a window whose tiles and shifts may bear on it."""
+_KNEE = 128
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ class View:
     """The `Ground` of each pixel."""
 
 
-def read_view(reader: RasterReader, acquisition: Acquisition, box: Box, grey: bool) -> View:
+def read_view(
+    reader: RasterReader, acquisition: Acquisition, box: Box, grey: bool, keep_highlights: bool = False
+) -> View:
+    """Sunlit rubble is clipped to white, which suits the encoder. For the eye, `keep_highlights` compresses it."""
     move = Move(acquisition.shifts, box)
     values, ground = reader.mosaic(acquisition, move.source)
     if grey:
@@ -35,6 +39,8 @@ def read_view(reader: RasterReader, acquisition: Acquisition, box: Box, grey: bo
     for index, band in enumerate(values):
         band *= np.float32(acquisition.gain[index])
         band += np.float32(acquisition.offset[index] + 0.5)
+        if keep_highlights:
+            np.copyto(band, _KNEE + (255 - _KNEE) * np.tanh((band - _KNEE) / (255 - _KNEE)), where=band > _KNEE)
         band[missing] = TARGET_MEAN[index]
         rgb[..., index] = band.clip(0, 255, out=band)
     return View(move(rgb), move(ground))

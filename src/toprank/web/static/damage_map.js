@@ -14,14 +14,17 @@ function scatterType(count) {
 
 function mapLayout(frame, element) {
   const axis = { showgrid: false, zeroline: false, tickformat: ",", ticksuffix: " m", automargin: true, tickfont: { size: 11 }, constrain: "domain" };
-  const fitted = (element.clientWidth - 60) * frame.height / frame.width;
+  // On a phone the axes' labels would take a fifth of the width, and the key wraps onto more lines.
+  const narrow = element.clientWidth < 400;
+  const [left, key] = narrow ? [4, 110] : [56, 90];
+  const fitted = (element.clientWidth - left - 4) * frame.height / frame.width;
   return {
     font: PLOT_FONT,
-    height: Math.max(300, Math.min(fitted + 90, 820)),
-    margin: { l: 56, r: 4, t: 36, b: 28 },
+    height: Math.max(300, Math.min(fitted + key, 820)),
+    margin: { l: left, r: 4, t: 36, b: 28 },
     xaxis: { ...axis, range: [0, frame.width] },
-    yaxis: { ...axis, range: [0, frame.height], scaleanchor: "x" },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "reversed", itemsizing: "constant" },
+    yaxis: { ...axis, range: [0, frame.height], scaleanchor: "x", showticklabels: !narrow },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "reversed", itemsizing: "constant", font: { size: narrow ? 10 : 12 } },
     hovermode: "closest",
     images: [{
       source: frame.image, xref: "x", yref: "y", x: 0, y: frame.height,
