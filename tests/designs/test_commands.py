@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -52,6 +53,13 @@ def test_a_known_logo_keeps_its_held_out_place(demo, toprank):
     assert percentile == pytest.approx(100 * (1 - known["rank"] / len(ranking)), abs=0.5)
     assert result["copy_of"] == result["similar"][0]["name"] == known["name"]
     assert known["name"] in toprank(*arguments).stdout
+
+
+def test_a_name_that_the_terminal_cannot_show_is_no_error(demo, toprank, tmp_path):
+    logo = shutil.copy(demo.report.parent / "input/logos/energy-0.png", tmp_path / "Isı.png")
+    done = toprank("designs", "score", demo.report.parent, logo, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0
+    assert "Energy" in done.stdout
 
 
 def test_the_papers_setting_on_a_messy_folder(logos, toprank, tmp_path):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -35,6 +36,9 @@ def main() -> None:
     # Sweeping the libraries' long-lived objects, as they load and again at exit, would take a tenth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Windows writes redirected output in a code page that lacks most of the letters in users' names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except ToprankError as error:
