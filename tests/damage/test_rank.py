@@ -175,3 +175,23 @@ def test_the_command_reports_errors_without_a_traceback(toprank, village, tmp_pa
     )
     assert done.returncode == 1
     assert done.stderr.startswith("Error: ")
+
+
+def test_labels_that_contradict_the_images_are_called_out(village, tmp_path):
+    def doubts(destroyed):
+        notes = village.rank(labels=destroyed.reset_index(), out=tmp_path).attrs["notes"]
+        return [note for note in notes if "CHECK THE LABELS" in note]
+
+    by_rank = village.truth[village.clean.index]
+    unrelated = by_rank * 0 + np.resize([1, 0], len(by_rank))
+    assert not doubts(village.truth)
+    assert "swapped" in doubts(1 - village.truth)[0]
+    assert all(
+        "swapped" in (tmp_path / page).read_text(encoding="utf-8") for page in ("report.html", "inspection.html")
+    )
+    assert "wrong buildings" in doubts(unrelated)[0]
+
+
+def test_a_missing_file_whose_name_starts_with_a_tilde(village):
+    with pytest.raises(ToprankError, match="does not exist"):
+        village.rank(labels="~$labels.xlsx")

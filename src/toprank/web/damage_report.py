@@ -15,6 +15,7 @@ from toprank.damage.outputs.products import Products
 from toprank.damage.outputs.rollups import Rollup
 from toprank.damage.outputs.table import BANDS, band_ends
 from toprank.damage.ranking.methods import Ranking
+from toprank.damage.ranking.plausibility import ALARM
 from toprank.damage.ranking.population import seeded_sample
 from toprank.web.damage_pictures import many_pictures, map_frame
 from toprank.web.pages import render
@@ -34,6 +35,7 @@ def damage_pages(analysis: Analysis, ranking: Ranking, products: Products, summa
     cards = list(zip(_records(top), map(pictures.get, top.index), strict=True))
     shared = {
         "summary": summary,
+        "alarms": [note for note in summary["notes"] if note.startswith(ALARM)],
         "title": summary["settings"]["title"] or "Building damage ranking",
         "dates": {role: _dates(summary["imagery"], role) for role in ("pre", "post")},
     }

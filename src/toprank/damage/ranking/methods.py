@@ -1,6 +1,6 @@
 """Runs the chosen method on an analysed scene."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from toprank.damage.cnn import lesson
 from toprank.damage.cnn.model import train_cnn3d
 from toprank.damage.ranking.accuracy import FEWEST_OF_EACH, Accuracy, assess, spatial_folds
 from toprank.damage.ranking.model_file import check_writable
+from toprank.damage.ranking.plausibility import doubts_about
 from toprank.damage.ranking.saved_model import CNN3D, DEFAULT, Origin, SavedModel
 from toprank.damage.ranking.scorer import Model, Scorer, Values
 from toprank.damage.ranking.transfer import combine, saved_scores
@@ -71,9 +72,12 @@ class Method:
 
     def rank(self, analysis: Analysis, training: Training, progress: Progress) -> Ranking:
         labels = np.where(analysis.seen, training.labels, np.nan)
+        scorer = Scorer(analysis)
         if self._method == CNN3D and not self._saved:
-            return self._by_new_network(analysis, labels, progress)
-        return self._by_encoder(analysis, labels, training.testable, progress)
+            ranking = self._by_new_network(scorer, labels, progress)
+        else:
+            ranking = self._by_encoder(scorer, labels, training.testable, progress)
+        return replace(ranking, notes=ranking.notes + doubts_about(labels, training.testable, scorer))
 
     @cached_property
     def _saved(self) -> SavedModel | None:
@@ -93,10 +97,8 @@ class Method:
         model = self._saved and {"file": Path(str(self.model)).name} | vars(self._saved.origin)
         return {"method": self._method, "model": model}
 
-    def _by_encoder(
-        self, analysis: Analysis, labels: Values, testable: NDArray[np.bool_], progress: Progress
-    ) -> Ranking:
-        saved, notes = self._saved, []
+    def _by_encoder(self, scorer: Scorer, labels: Values, testable: NDArray[np.bool_], progress: Progress) -> Ranking:
+        analysis, saved, notes = scorer.analysis, self._saved, []
         if saved:
             saved.origin.require_like(analysis)
             familiar = saved.origin.covers(analysis) & testable & ~np.isnan(labels)
@@ -107,7 +109,6 @@ class Method:
                 )
         folds = spatial_folds(analysis, labels, testable)
         progress("Ranking", 0, 1)
-        scorer = Scorer(analysis)
         models = scorer.fit([labels, *(folds.training_labels(labels) if folds else [])])
         scores = scorer.score(models)
         if saved:
@@ -115,8 +116,8 @@ class Method:
         progress("Ranking", 1, 1)
         if np.isnan(scores[:, 0]).all():
             raise InputError(
-                "The pre imagery shows none of the buildings that the post imagery does. Check it, or give --model or "
-                "--labels with some destroyed buildings to rank from the post image alone."
+                "No pre imagery shows the buildings that the post imagery does. Check --pre. To rank from the post "
+                "image alone, give --model, or --labels in which some buildings are destroyed but not all."
             )
         if self.save_model is not None:
             _require_head(model := scorer.fit([labels], for_other_scenes=True)[0])
@@ -125,7 +126,12 @@ class Method:
         count = int((~np.isnan(labels)).sum())
         trained = bool(models[0].paired or models[0].post_only)
         if count and not trained:
-            notes.append("The labels name no destroyed building in view, so they do not change the order.")
+            lacking = (
+                "leave no other building to compare with"
+                if (labels == 1).any()
+                else "name no destroyed building in view"
+            )
+            notes.append(f"The labels {lacking}, so they do not change the order.")
         elif count and folds is None:
             notes.append(
                 f"No held-out AUC is stated: that takes at least {FEWEST_OF_EACH} destroyed and {FEWEST_OF_EACH} "
@@ -141,10 +147,11 @@ class Method:
         saved = f"a saved model of {self._saved.origin.destroyed + self._saved.origin.intact:,} labels"
         return f"{local} and {saved}" if labelled or analysis.paired.any() else saved
 
-    def _by_new_network(self, analysis: Analysis, labels: Values, progress: Progress) -> Ranking:
+    def _by_new_network(self, scorer: Scorer, labels: Values, progress: Progress) -> Ranking:
+        analysis = scorer.analysis
         planned = lesson.plan_lesson(analysis, labels)
         cnn, chosen = train_cnn3d(analysis, planned, progress)
-        scorer, heads = Scorer(analysis), Model()
+        heads = Model()
         if scorer.needs_post_only or self.save_model is not None:
             heads = Model(post_only=scorer.post_only.fit([labels[scorer.post_only.population.rows]])[0])
         model = SavedModel(Origin.of(analysis, labels), heads, cnn)
