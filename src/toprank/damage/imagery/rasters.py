@@ -22,7 +22,8 @@ from toprank.damage.imagery.grid import Box, Grid
 from toprank.damage.imagery.resampling import Regridding
 from toprank.damage.imagery.scene import Acquisition, Tile
 
-_USUAL_FILL = np.int16(-9999)
+_USUAL_FILL, _HIGH_FILL = np.int16(-9999), 1e15
+"""Signed and float files often mark missing pixels with values beyond these, and do not declare it."""
 _SMALLEST_RETRY = 128
 _SMALLEST_BLACK_GAP = 9
 
@@ -174,7 +175,7 @@ class RasterReader:
             colours = dataset.colormap(bands[0])
             pixels = np.array([colours[index][:3] for index in range(len(colours))], np.uint8).T[:, pixels[0]]
         if pixels.dtype.kind != "u":
-            missing |= ~(np.isfinite(pixels) & (pixels > _USUAL_FILL)).all(axis=0)
+            missing |= ~((pixels > _USUAL_FILL) & (pixels < _HIGH_FILL)).all(axis=0)
             pixels[:, missing] = 0
         if not is_mask and np.count_nonzero(black := ~pixels.any(axis=0)) >= _SMALLEST_BLACK_GAP**2:
             # The black collar of a scene is seldom declared, and would look like total change.
