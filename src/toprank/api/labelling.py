@@ -81,7 +81,7 @@ def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDat
         # Labels cannot be made again, so getting them out must not depend on the cache or the imagery.
         if not store.path.exists():
             raise
-        places = Places(store.answers().drop_duplicates("id", keep="last"))
+        places = Places.last_seen_in(store.answers())
     answers = exchange.saved_answers(store, places)
     if file is not None:
         exchange.write_answers(answers, Path(file))

@@ -101,3 +101,14 @@ def test_labels_can_be_exported_from_their_file_alone(town, tmp_path):
     alone = export_labels(tmp_path)
     assert len(alone) == 21
     pd.testing.assert_frame_equal(alone, export_labels(town.run))
+
+
+def test_an_export_has_each_building_once_after_its_id_has_passed_to_another(town, tmp_path):
+    town.rank(id_field="row")
+    import_labels(town.run, pd.DataFrame({"id": [0, 1, 2], "destroyed": [1, 0, 1]}))
+    town.rank(buildings=town.footprints[1:], id_field="row")
+    import_labels(town.run, pd.DataFrame({"id": [0], "destroyed": [1]}))
+    shutil.copy(town.run / "labels.sqlite", tmp_path)
+    for folder, ids in ((town.run, ["(gone) 0", "1", "0"]), (tmp_path, ["(gone) 0", "2", "0"])):
+        exported = export_labels(folder)
+        assert (exported["id"].tolist(), exported["destroyed"].tolist()) == (ids, [1, 1, 1])

@@ -11,7 +11,7 @@ import shapely
 
 from toprank.damage.labelling.known import marked_as_steered
 from toprank.damage.labelling.picks import Rows
-from toprank.damage.labelling.places import Places
+from toprank.damage.labelling.places import PLACE_COLUMNS, Places
 from toprank.damage.labelling.session import Session
 from toprank.damage.labelling.store import ChosenBy, LabelStore
 from toprank.damage.outputs.layers import write_layers
@@ -35,7 +35,9 @@ def saved_answers(store: LabelStore, places: Places) -> gpd.GeoDataFrame:
     stored = store.answers()
     stored["row"] = places.find(stored)
     gone = stored["row"] < 0
-    table = stored[~np.where(gone, stored.duplicated("id", keep="last"), stored.duplicated("row", keep="last"))]
+    table = stored[
+        ~np.where(gone, stored.duplicated(PLACE_COLUMNS, keep="last"), stored.duplicated("row", keep="last"))
+    ]
     table = table.assign(
         id=pd.Series(places.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
         destroyed=table["destroyed"].astype("Int8"),

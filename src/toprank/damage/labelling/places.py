@@ -38,6 +38,12 @@ class Places:
         columns = [footprints.ids, *points.T, sites.sizes * PIXEL_SIZE]
         return cls(pd.DataFrame(dict(zip(PLACE_COLUMNS, columns, strict=True))))
 
+    @classmethod
+    def last_seen_in(cls, records: pd.DataFrame) -> "Places":
+        """For want of the footprints: the latest record of each place, unless a later one has taken its id."""
+        superseded = records[PLACE_COLUMNS[1:]].round(6).duplicated(keep="last") & records["longitude"].notna()
+        return cls(records[~superseded].drop_duplicates("id", keep="last"))
+
     def __len__(self) -> int:
         return len(self.table)
 
