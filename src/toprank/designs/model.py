@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +71,8 @@ class Model:
         copies = known_copies(self.fingerprints, fingerprints(pixels))
         for path, row, short_row, found in zip(paths, rows, _unit(short_rows), copies, strict=True):
             cosines = (known @ short_row).clip(-1, 1)
-            closest = np.argsort(-cosines, kind="stable")
+            near = np.flatnonzero(cosines >= np.quantile(cosines, max(1 - similar / len(known), 0), method="lower"))
+            closest = near[np.argsort(-cosines[near], kind="stable")]
             # A known design is scored only by the rankers that never saw it, as it was in the report.
             folds = slice(None) if found is None else self.folds[[found]]
             neighbours = [Neighbour(round(float(cosines[i]), 3), *self.about["icons"][i]) for i in closest[:similar]]
@@ -78,12 +80,18 @@ class Model:
             results.append(LogoScore(path, self._standings(row, folds), neighbours, copy_of))
         return results
 
+    @cached_property
+    def _sorted(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """For each class, the scores of all the icons and of its own."""
+        return [
+            (np.sort(scores), np.sort(scores[own])) for scores, own in zip(self.scores.T, self.members.T, strict=True)
+        ]
+
     def _standings(self, row: NDArray[np.float32], folds: slice | NDArray[np.intp]) -> list[Standing]:
         by_fold = self.weights[folds] @ row + self.offsets[folds]
-        below = (self.scores < by_fold[:, None]).mean(axis=0)
         standings = []
         for column, (label, trend) in enumerate(self.about["classes"]):
-            shares = below[:, column], below[self.members[:, column], column]
+            shares = (np.searchsorted(scores, by_fold[:, column]) / len(scores) for scores in self._sorted[column])
             ranked = self.weights[folds, column].any()
             overall, own = (round(100 * float(share.mean()), 1) if ranked else None for share in shares)
             standings.append(Standing(label, overall, own, trend))
