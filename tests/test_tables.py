@@ -26,7 +26,7 @@ def test_cells_stay_text_however_the_file_is_saved(tmp_path, text, encoding):
     ("name", "encoding"),
     [
         *((name, "cp932") for name in ("全壊", "東京", "益城町", "ソニー", "任天堂", "髙森町①")),
-        *((name, "cp1252") for name in ("São Paulo", "£5", "50°N", "l\u2019église", "“Ada” Inc.", "Léogâne")),
+        *((name, "cp1252") for name in ("São Paulo", "£5", "50°N", "l\u2019église", "“Ada” Inc.", "“OK”", "Léogâne")),
         *((name, "cp1254") for name in ("Kahramanmaraş", "Adıyaman", "Yıkık")),
         *((name, "utf-8") for name in ("™brand", "全壊", "Kahramanmaraş")),
     ],

@@ -44,10 +44,15 @@ def check_replaceable(paths: Iterable[Path]) -> None:
         path.open("ab").close()
 
 
+def local_path(name: str | Path) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would fail on a name such as Excel's `~$book.xlsx`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def refuse_to_overwrite(given: Iterable[object], folder: str | Path, names: Iterable[str]) -> None:
     """Refuse any path among `given` that is one of these outputs in `folder`."""
     outputs = [Path(folder, name) for name in names]
-    for path in (Path(each).expanduser() for each in given if isinstance(each, str | Path)):
+    for path in (local_path(each) for each in given if isinstance(each, str | Path)):
         # Another letter case, or a link, can name the same file.
         twins = path.exists() and any(output.exists() and output.samefile(path) for output in outputs)
         if twins or path.resolve() in map(Path.resolve, outputs):

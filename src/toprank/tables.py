@@ -85,7 +85,7 @@ def require_column(columns: Iterable[str], name: str, *, source: object, option:
 def encoding_of(rows: Iterable[bytes]) -> str:
     """Judged on the different words that are not ASCII, which the rest of a table would drown out."""
     words = _FOREIGN_WORD.findall(b" ".join(islice((row for row in rows if not row.isascii()), 5000)), endpos=10**6)
-    return chardet.detect(b" ".join(dict.fromkeys(words)), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    return chardet.detect(b" ".join([*dict.fromkeys(words), b""]), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _separated(path: Path) -> list[Iterator[list[str]]]:

@@ -114,10 +114,10 @@ def test_unnamed_bands_are_not_guessed(village, tmp_path):
         village.rank(post=post, post_bands="7,2,1")
 
 
-@pytest.mark.parametrize("marked_by", ["alpha", "float alpha", "nodata", "nan", "nothing"])
+@pytest.mark.parametrize("marked_by", ["alpha", "float alpha", "nodata", "nan", "huge", "nothing"])
 def test_missing_pixels_are_not_damage(village, tmp_path, marked_by):
-    fill = {"alpha": 77, "float alpha": 77, "nodata": 255, "nan": np.nan, "nothing": 0}[marked_by]
-    pixels = village.post.astype("float32" if marked_by in ("nan", "float alpha") else "uint8")
+    fill = {"alpha": 77, "float alpha": 77, "nodata": 255, "nan": np.nan, "huge": 3.4e38, "nothing": 0}[marked_by]
+    pixels = village.post.astype("float32" if marked_by in ("nan", "huge", "float alpha") else "uint8")
     pixels[:, :, 500:] = fill
     profile = {"nodata": {"nodata": 255}, "float alpha": {"photometric": "rgb", "alpha": "yes"}}.get(marked_by, {})
     if "alpha" in marked_by:
@@ -190,6 +190,8 @@ def test_stac_items_and_signed_urls(toprank, village, tmp_path, served, monkeypa
     assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").rglob("*.*"))
     assert remote[1] in Analysis.open(tmp_path / "run").scene.to_json()
     assert "Comparing" not in toprank(*arguments, timeout=120).stderr
+    shutil.rmtree(tmp_path / "scenes")
+    assert f'"{served}/pre.tif"' in Analysis.open(tmp_path / "run").scene.to_json()
 
 
 def test_a_replaced_remote_file_is_read_again_within_one_process(village, tmp_path, served):

@@ -162,7 +162,7 @@ def test_only_large_files_are_cut(city, tmp_path):
     ],
 )
 def test_shapefile_text(encoding, cpg, mark, column, name, street, tmp_path):
-    street.assign(**{column: name}).to_file(tmp_path / "town.shp", encoding=encoding)
+    street.assign(**{column: name}, remarks="x" * 254).to_file(tmp_path / "town.shp", encoding=encoding)
     (tmp_path / "town.cpg").write_text(cpg) if cpg else (tmp_path / "town.cpg").unlink()
     with (tmp_path / "town.dbf").open("r+b") as dbf:
         dbf.seek(29)

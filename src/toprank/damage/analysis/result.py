@@ -1,6 +1,7 @@
 """What the passes over the imagery leave behind, and how it is opened again."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.files import atomic, staged, user_cache
 
+_JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _LAYOUT_VERSION = 1
 """Of the files that `save` writes."""
 
@@ -98,13 +100,13 @@ class Analysis:
             "notes": list(map(without_secrets, self.notes)),
         }
         scene = self.scene.to_json()
+        harmless = _JSON_TEXT.sub(lambda text: f'"{without_secrets(text[1])}"', scene)
         with staged(self.folder) as scratch:
             table.to_feather(scratch / "buildings.arrow")
             np.save(scratch / "moments.npy", self.moments)
             (scratch / "overview.jpg").write_bytes(self.overview.jpeg)
-            if scene == without_secrets(scene):
-                (scratch / "scene.json").write_text(scene)
-            else:
+            (scratch / "scene.json").write_text(harmless)
+            if harmless != scene:
                 with atomic(_private_scene(self.folder)) as private:
                     private.touch(mode=0o600)
                     private.write_text(scene)
@@ -120,7 +122,7 @@ class Analysis:
             facts = json.loads((folder / "facts.json").read_bytes())
             if facts["version"] != _LAYOUT_VERSION:
                 raise InputError(f"The features in {run} are from another version of toprank. {advice}")
-            scene = folder / "scene.json" if (folder / "scene.json").exists() else _private_scene(folder)
+            scene = private if (private := _private_scene(folder)).exists() else folder / "scene.json"
             table = pd.read_feather(folder / "buildings.arrow")
             sites = Sites(
                 shapely.from_wkb(table.pop("shape")),
@@ -143,5 +145,5 @@ class Analysis:
 
 
 def _private_scene(folder: Path) -> Path:
-    """Where a scene that holds passwords or signatures is kept, out of the RUN."""
+    """Where a scene that holds passwords or signatures is kept whole, out of the RUN."""
     return user_cache() / "scenes" / f"{folder.name}.json"

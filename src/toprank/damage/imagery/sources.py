@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from toprank.errors import InputError
+from toprank.files import local_path
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".vrt", ".img", ".ntf"}
 _CLOUD_MASK_NAME = re.compile(r"udm2|(^|[-_])clouds?([-_]?mask)?(-raster)?$", re.IGNORECASE)
@@ -69,7 +70,7 @@ def _is_web(spec: str) -> bool:
 
 
 def _expand(spec: str) -> list[Source]:
-    path = Path(spec).expanduser()
+    path = local_path(spec)
     if "://" in spec or spec.startswith("/vsi"):
         is_stac = _is_web(spec) and re.search(r"\.(geo)?json$|/items/[^/.]+$", urlsplit(spec).path)
         return _named_stac(spec) if is_stac else [Source(spec)]

@@ -44,7 +44,8 @@ def text_encoding(path: Path) -> str | None:
         if code_page not in _UNSTATED_CODE_PAGES:
             return None
         fields = file.read(header_size - _DBF_HEADER.size)
-        return encoding_of(chain([fields], iter(lambda: file.read(record_size), b"")))
+        names = [fields[start : start + 11].split(b"\0")[0] for start in range(0, len(fields) - 31, 32)]
+        return encoding_of(chain(names, iter(lambda: file.read(record_size), b"")))
 
 
 def _parts(path: Path) -> dict[str, Path]:

@@ -20,6 +20,7 @@ from toprank.damage.vectors.geojson import read_geojson
 from toprank.damage.vectors.ogr import read_ogr
 from toprank.damage.vectors.sheets import add_sheet, read_sheet, stream_csv
 from toprank.errors import InputError
+from toprank.files import local_path
 
 _SHEETS = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ""}
 _UNREADABLE = (
@@ -41,7 +42,7 @@ def read_rows(
     if isinstance(source, pd.DataFrame):
         _add_frame(source, into)
         return into.table()
-    path = Path(source).expanduser().absolute()
+    path = local_path(source).absolute()
     if not path.exists():
         raise InputError(f"{source} does not exist. Check the path.")
     # pyogrio takes what follows a "!" for a path inside an archive.
