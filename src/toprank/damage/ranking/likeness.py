@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from toprank.damage.ranking.population import Floats
 
 _AXES = 128
-_AXES_AT_ONCE = 32
+_PROJECTED_AT_ONCE = 8_000_000
+"""Numbers. Projecting needs several times their memory."""
 _SHARPNESS = 2
 """The kernel is exp(-this) at the typical distance between two buildings."""
 _BLOCK = 1 << 19
@@ -22,8 +23,9 @@ class Likeness:
         axes = _main_axes(sample - sample.mean(axis=0))
         self._points = np.empty((len(summaries), _AXES + summaries.shape[1]), np.float32)
         self._points[:, _AXES:] = summaries
-        for start in range(0, _AXES, _AXES_AT_ONCE):
-            part = slice(start, start + _AXES_AT_ONCE)
+        step = max(_PROJECTED_AT_ONCE // len(summaries), 8)
+        for start in range(0, _AXES, step):
+            part = slice(start, min(start + step, _AXES))
             self._points[:, part] = project(axes[:, part])
         self._points -= self._points.mean(axis=0, dtype=np.float64)
         squares = np.einsum("ij,ij->i", self._points, self._points)
