@@ -39,12 +39,12 @@ def timed(function, *arguments, repeats=1):
     return min(seconds), result
 
 
-def capped(function, *arguments):
-    """As `timed`, but in a process that is stopped after PEER_LIMIT seconds of CPU time. The result is then None."""
+def capped(limit, function, *arguments):
+    """As `timed`, but in a process that is stopped after `limit` seconds of CPU time. The result is then None."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def work():
-        resource.setrlimit(resource.RLIMIT_CPU, (PEER_LIMIT, PEER_LIMIT))
+        resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
         sender.send(timed(function, *arguments))
 
     process = multiprocessing.get_context("fork").Process(target=work)
@@ -56,7 +56,7 @@ def capped(function, *arguments):
         process.join()
         if process.exitcode > 0:
             raise
-        return PEER_LIMIT, None
+        return limit, None
     finally:
         process.join()
 
@@ -118,7 +118,9 @@ def clarabel(data):
     for name, X, y in [*speed_sets(data), ("nslkdd", *sets.table(data, "nslkdd")[::2])]:
         for k in sorted({1, TopPush(ALPHA).fit(X, y).k_}):
             ours, w = timed(toppush_weights, X, y, k, repeats=2 if X.size < 1e6 else 1)
-            theirs, their_w = capped(peers.clarabel_toppush, X, y, ALPHA, k)
+            theirs, their_w = capped(
+                PEER_LIMIT * (2 if name == "nslkdd" else 1), peers.clarabel_toppush, X, y, ALPHA, k
+            )
             objective = partial(peers.toppush_objective, X, y, alpha=ALPHA, k=k)
             if their_w is None:
                 row(name, k, ours, f"over {theirs}", f"over {theirs / ours:.0f}", f"{objective(w):.5g}", "")
