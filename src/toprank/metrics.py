@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from toprank.errors import InputError
 from toprank.evaluation.intervals import check_confidence
-from toprank.evaluation.tally import Tally, score_levels, share_above
+from toprank.evaluation.tally import ScoreTally, score_levels, share_above
 
 __all__ = [
     "AucInterval",
@@ -118,7 +118,7 @@ def _auc_lower_end(y: ArrayLike, scores: ArrayLike, **settings: Any) -> float:
     return auc_interval(y, scores, **settings).low
 
 
-def _found_in_top(tally: Tally, k: int) -> float:
+def _found_in_top(tally: ScoreTally, k: int) -> float:
     if not k >= 1:
         raise InputError(f"k is a number of rows and must be at least 1. Got {k}.")
     return tally.found_in_top(k)
@@ -128,7 +128,7 @@ def _all_are(labels: NDArray[np.object_], kind: Any) -> bool:
     return all(isinstance(label, kind) and label == label for label in set(labels))
 
 
-def _tally(y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None, pos_label: Any) -> Tally:
+def _tally(y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None, pos_label: Any) -> ScoreTally:
     labels, values = np.asarray(y), np.asarray(scores, dtype=np.float64)
     weights = np.ones(values.shape) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
     if labels.ndim != 1 or not labels.shape == values.shape == weights.shape:
@@ -148,4 +148,4 @@ def _tally(y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None, pos
     if pos_label is not None and pos_label not in classes:
         raise InputError(f"pos_label must be one of the labels {classes.tolist()}. Got {pos_label!r}.")
     positive = labels == (classes[1] if pos_label is None else pos_label)
-    return Tally.of(score_levels(values), positive, weights)
+    return ScoreTally.of(score_levels(values), positive, weights)

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 Counts = NDArray[np.float64]
 
 
-class Tally(NamedTuple):
+class ScoreTally(NamedTuple):
     """The weight of the positives and of the negatives at each distinct score, highest score first."""
 
     positives: Counts
     negatives: Counts
 
     @classmethod
-    def of(cls, levels: NDArray[np.intp], positive: NDArray[np.bool_], weights: Counts | None = None) -> "Tally":
+    def of(cls, levels: NDArray[np.intp], positive: NDArray[np.bool_], weights: Counts | None = None) -> "ScoreTally":
         """`levels` come from `score_levels`. A resample can reuse them, and so needs no sort."""
         counts = np.bincount(2 * levels + positive, weights, 2 * levels.max() + 2).astype(np.float64)
         return cls(counts[1::2], counts[::2])

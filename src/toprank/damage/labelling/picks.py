@@ -66,9 +66,8 @@ def _doubt(scores: Values, labels: Values) -> Values:
     design, curve = np.c_[np.ones(used.sum()), scores[used]], _PRIOR_CURVE
     for _ in range(40):
         # The curvature's upper bound makes every step safe, even on labels that are perfectly separated.
-        slope = design.T @ (labels[used] - scipy.special.expit(design @ curve)) - _PRIOR_FIRMNESS @ (
-            curve - _PRIOR_CURVE
-        )
+        errors = labels[used] - scipy.special.expit(design @ curve)
+        slope = design.T @ errors - _PRIOR_FIRMNESS @ (curve - _PRIOR_CURVE)
         curve = curve + np.linalg.solve(design.T @ design / 4 + _PRIOR_FIRMNESS, slope)
     chance = scipy.special.expit(curve[0] + curve[1] * scores)
     return np.asarray(chance * (1 - chance))

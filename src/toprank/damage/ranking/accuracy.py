@@ -14,7 +14,7 @@ from toprank.damage.ranking.population import seeded_sample
 from toprank.damage.ranking.scorer import Values
 from toprank.evaluation.folds import grouped_folds
 from toprank.evaluation.intervals import bootstrap_interval
-from toprank.evaluation.tally import Tally, score_levels
+from toprank.evaluation.tally import ScoreTally, score_levels
 
 BLOCK_METRES = 200
 FOLDS = 5
@@ -72,16 +72,16 @@ def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
     scores = np.nan_to_num(scores, nan=-1e9)
     levels = score_levels(scores)
 
-    def recall_at_top(tally: Tally) -> float:
+    def recall_at_top(tally: ScoreTally) -> float:
         top = max(1, round(TOP_SHARE * (tally.positives.sum() + tally.negatives.sum())))
         return tally.found_in_top(top) / float(tally.positives.sum())
 
-    def estimate(metric: Callable[[Tally], float]) -> dict[str, float]:
+    def estimate(metric: Callable[[ScoreTally], float]) -> dict[str, float]:
         def statistic(rows: NDArray[np.intp]) -> float:
             positive = destroyed[rows]
-            return metric(Tally.of(levels[rows], positive)) if positive.any() and not positive.all() else np.nan
+            return metric(ScoreTally.of(levels[rows], positive)) if positive.any() and not positive.all() else np.nan
 
-        value = metric(Tally.of(levels, destroyed))
+        value = metric(ScoreTally.of(levels, destroyed))
         low, high = bootstrap_interval(statistic, folds.blocks, n_resamples=_RESAMPLES)
         return {
             "value": value,
@@ -90,8 +90,8 @@ def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
         }
 
     results = {
-        "auc": estimate(Tally.auc),
-        "average_precision": estimate(Tally.average_precision),
+        "auc": estimate(ScoreTally.auc),
+        "average_precision": estimate(ScoreTally.average_precision),
         "recall_at_top": estimate(recall_at_top),
     }
     # Resampling a few labels that happen to be ranked perfectly shows no doubt at all.

@@ -55,6 +55,6 @@ def _main_axes(centred: Floats) -> Floats:
     """An orthonormal basis near the principal axes, by Halko's randomised method. Distances need no more."""
     probes = np.random.default_rng(0).standard_normal((len(centred), _AXES), np.float32)
     spanning = (centred.T @ (centred @ (centred.T @ probes))).astype(np.float64)
-    # Ten times as quick as a QR factorisation, and directions that a small scene lacks come out as zero.
+    # Unlike a QR factorisation, this lets the directions that a small scene lacks come out as zero.
     squares, turns = np.linalg.eigh(spanning.T @ spanning)
     return np.asarray(spanning @ (turns / np.sqrt(np.abs(squares) + 1e-11 * squares[-1] + 1e-30)), np.float32)

@@ -153,7 +153,8 @@ class Method:
         cnn, chosen = train_cnn3d(analysis, planned, progress)
         heads = Model()
         if scorer.needs_post_only or self.save_model is not None:
-            heads = Model(post_only=scorer.post_only.fit([labels[scorer.post_only.population.rows]])[0])
+            given = labels[scorer.post_only.population.rows]
+            heads = Model(post_only=scorer.post_only.fit([given], linear_only=not scorer.needs_post_only)[0])
         model = SavedModel(Origin.of(analysis, labels), heads, cnn)
         scores = saved_scores(scorer, model, progress)
         if self.save_model is not None:

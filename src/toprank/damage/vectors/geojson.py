@@ -24,7 +24,7 @@ def read_geojson(path: Path, into: Gatherer, scratch: Path) -> None:
     """Read the features, with their own ids as the column `id` unless a property has that name."""
     lines = _count_lines(path)
     positions = None
-    if into.area is not None and 0 < into.keep_all_up_to < lines:
+    if into.area is not None and lines > into.keep_all_up_to:
         near = scratch / "near.geojsonl"
         positions = _copy_lines_near(into.area, path, near, lines)
         path, into.rows = near, lines - len(positions)
