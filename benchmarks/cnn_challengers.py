@@ -18,14 +18,14 @@ from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
 from toprank import RankSVM, rank_damage
-from toprank.damage.cnn.lesson import plan_lesson
-from toprank.damage.cnn.model import train_cnn3d
+from toprank.damage.cnn3d.model import train_cnn3d
+from toprank.damage.cnn3d.split import train_val_split
 from toprank.damage.imagery.grid import Box
-from toprank.damage.ranking.population import standard
+from toprank.damage.ranking.feature_matrix import standard
 from toprank.damage.ranking.scorer import Scorer
+from toprank.encoder.session import download_weights
 from toprank.progress import no_progress
 from toprank.rankers import ranksvm_coef
-from toprank.vision.encoder import download_weights
 
 SCENES = ("antakya", "adiyaman")
 SIDE = 64
@@ -48,12 +48,12 @@ def stage(weights, maps, number):
     return maps
 
 
-def fine_tuned(analysis, rows, destroyed, tested):
+def fine_tuned(features, rows, destroyed, tested):
     """The tested buildings' scores after training the encoder's third stage, under a linear layer, on the others."""
     weights = {name: torch.tensor(values) for name, values in download_weights().items()}
-    boxes = [Box(*corner, *(corner + SIDE)) for corner in (analysis.sites.centres[rows] - SIDE / 2).astype(int)]
+    boxes = [Box(*corner, *(corner + SIDE)) for corner in (features.footprints.centres[rows] - SIDE / 2).astype(int)]
     pixels = np.empty((len(rows), 2, SIDE, SIDE, 3), np.uint8)
-    for index, pre, post in analysis.views(rows, boxes):
+    for index, pre, post in features.views(rows, boxes):
         pixels[index] = pre.rgb, post.rgb
 
     def early(batch):
@@ -88,20 +88,20 @@ def joined(scorer, labels, rows, features, tested):
     """The default's linear head, with the network's features as further columns."""
     alphas = []
     scorer.fit([labels], lambda *problem, **how: alphas.append(problem[2]) or ranksvm_coef(*problem, **how))
-    members = pd.Index(scorer.paired.population.rows).get_indexer(rows)
+    members = pd.Index(scorer.paired.matrix.rows).get_indexer(rows)
     design = np.hstack([scorer.paired._design(members), 0.5 * standard(features)])
     return RankSVM(alphas[0]).fit(design[~tested], labels[rows[~tested]]).decision_function(design[tested])
 
 
 def challengers(scene, run):
-    analysis, rows, chips, destroyed, fold = labelled_buildings(scene, run)
-    tested, labels = fold < 2, np.full(len(analysis.buildings), np.nan)
+    features, rows, chips, destroyed, fold = labelled_buildings(scene, run)
+    tested, labels = fold < 2, np.full(len(features.buildings), np.nan)
     labels[rows[~tested]] = destroyed[~tested]
-    scorer = Scorer(analysis)
+    scorer = Scorer(features)
     default = standard(scorer.score(scorer.fit([labels]))[rows[tested], 0])
-    cnn, _ = train_cnn3d(analysis, plan_lesson(analysis, labels), no_progress)
+    cnn, _ = train_cnn3d(features, train_val_split(features, labels), no_progress)
     features = cnn.network.describe(chips)
-    tuned = standard(fine_tuned(analysis, rows, destroyed, tested))
+    tuned = standard(fine_tuned(features, rows, destroyed, tested))
     scores = {
         "default": default,
         "with the 3D CNN's features": joined(scorer, labels, rows, features, tested),

@@ -18,11 +18,11 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from toprank import rank_damage
-from toprank.damage.analysis import Analysis
-from toprank.damage.cnn import training
-from toprank.damage.cnn.augmentation import balanced_batch
-from toprank.damage.cnn.chips import cut_chips
-from toprank.damage.cnn.network import FILTERS, LEAK, POOLED, Form, initial_weights, standardised
+from toprank.damage.cnn3d import training
+from toprank.damage.cnn3d.augmentation import balanced_batch
+from toprank.damage.cnn3d.chips import cut_chips
+from toprank.damage.cnn3d.network import FILTERS, LEAK, POOLED, Form, initial_weights, standardised
+from toprank.damage.features import BuildingFeatures
 
 
 class Plain(nn.Module):
@@ -70,10 +70,10 @@ def train_ours(chips, destroyed):
 def labelled_buildings(scene, run):
     """The analysis, and the row, chips, label and fold of each labelled building that both dates show."""
     rank_damage(**scene_inputs(scene), out=run)
-    analysis = Analysis.open(run)
-    truth = read_truth(scene).reindex(analysis.buildings["id"])
-    rows = np.flatnonzero(analysis.paired & truth.destroyed.notna().to_numpy())
-    return analysis, rows, cut_chips(analysis, rows), truth.destroyed.to_numpy()[rows] == 1, truth.fold.to_numpy()[rows]
+    features = BuildingFeatures.open(run)
+    truth = read_truth(scene).reindex(features.buildings["id"])
+    rows = np.flatnonzero(features.paired & truth.destroyed.notna().to_numpy())
+    return features, rows, cut_chips(features, rows), truth.destroyed.to_numpy()[rows] == 1, truth.fold.to_numpy()[rows]
 
 
 def timed(function, *arguments):

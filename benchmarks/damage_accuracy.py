@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from toprank import rank_damage
-from toprank.damage.analysis import Analysis
+from toprank.damage.features import BuildingFeatures
 from toprank.damage.ranking.scorer import Scorer
 
 SCORED = ("antakya", "adiyaman", "santa_rosa", "michael")
@@ -49,8 +49,8 @@ def protocols(truth):
 
 def measure(scene, run):
     rank_damage(**scene_inputs(scene), out=run)
-    scorer, truth = Scorer(Analysis.open(run)), read_truth(scene)
-    ids = scorer.analysis.buildings["id"]
+    scorer, truth = Scorer(BuildingFeatures.open(run)), read_truth(scene)
+    ids = scorer.features.buildings["id"]
     result = {}
     for name, given in protocols(truth).items():
         scores = scorer.score(scorer.fit([labels.destroyed.reindex(ids).to_numpy() for labels in given]))

@@ -21,7 +21,7 @@ from unittest.mock import patch
 from aiohttp import web
 from PIL import Image
 
-from toprank.api.designs import collect_icons
+from toprank.designs.api import collect_icons
 
 DELAY_SECONDS = 0.2
 os.environ["no_proxy"] = "*"

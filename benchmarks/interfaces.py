@@ -24,7 +24,7 @@ from sklearn.preprocessing import scale
 
 import toprank
 from toprank import OneVsRestRanker, RankerCV, RankSVM, TopPush, metrics
-from toprank.demo.designs import write_logos
+from toprank.designs.demo import write_logos
 
 SIZES = {"small": 0.1, "usual": 1, "large": 10}
 USUAL_LOGOS, USUAL_SCORED, USUAL_SITES = 3500, 100, 300

@@ -14,9 +14,9 @@ from damage_accuracy import SCORED, scene_inputs
 from sklearn.metrics import roc_auc_score
 
 from toprank import rank_damage
-from toprank.damage.audits.design import draw, strata_by_rank
-from toprank.damage.estimates.stratified import Tally
-from toprank.damage.labelling.picks import choose
+from toprank.damage.audit.design import draw, strata_by_rank
+from toprank.damage.audit.stratified import Tally
+from toprank.damage.labelling.active_learning import choose
 from toprank.damage.labelling.session import Session
 
 QUIET = ("gaziantep", "mexico")
@@ -29,7 +29,7 @@ def opened(scene, run):
     rank_damage(**scene_inputs(scene), out=run)
     session = Session(run)
     truth = pd.read_csv(scene / "truth.csv").set_index("id")["destroyed"]
-    return session, truth.reindex(session.places.ids).to_numpy(float)
+    return session, truth.reindex(session.building_index.ids).to_numpy(float)
 
 
 def picks(session, truth):
@@ -47,11 +47,11 @@ def picks(session, truth):
 
     at_random = [np.isin(np.arange(len(truth)), order[:100]) for order in orders]
     result = judged("100 random", at_random, refit(at_random))
-    asked, scores = np.zeros((SPLITS, len(truth)), bool), [session.published.scores] * SPLITS
+    asked, scores = np.zeros((SPLITS, len(truth)), bool), [session.state.scores] * SPLITS
     for done in range(0, 100, BATCH):
         for pool, each, score in zip(pools, asked, scores, strict=True):
             labels = np.where(each, truth, np.nan)
-            each[choose(scorer.paired.population, score, labels, pool & ~each, BATCH, done)] = True
+            each[choose(scorer.paired.matrix, score, labels, pool & ~each, BATCH, done)] = True
         scores = refit(asked)
         if done + BATCH in (50, 100):
             result |= judged(f"{done + BATCH} suggested", asked, scores)
@@ -68,7 +68,7 @@ def wilson_width(hits, drawn, size):
 
 def audits(session, truth):
     """On the ranking with no labels, among the buildings whose truth is not blank."""
-    scores = session.published.scores
+    scores = session.state.scores
     rows = np.flatnonzero(~np.isnan(scores + truth))
     destroyed = truth[rows[np.argsort(-scores[rows], kind="stable")]] == 1
     strata, size, random = strata_by_rank(len(rows)), min(AUDIT_SIZE, len(rows)), np.random.default_rng(0)

@@ -25,21 +25,21 @@ from damage_accuracy import scene_inputs
 from playwright.sync_api import sync_playwright
 
 from toprank import rank_damage
-from toprank.api.labelling import draw_audit, import_labels
-from toprank.damage.analysis import Analysis
-from toprank.damage.audits.audit import Audits
-from toprank.damage.estimates.count import estimate
-from toprank.damage.labelling.desk import Desk
-from toprank.damage.labelling.known import Supplied, gather
-from toprank.damage.labelling.places import Places
-from toprank.damage.labelling.published import Published
-from toprank.damage.labelling.store import ChosenBy, LabelStore
+from toprank.damage.api.labelling import draw_audit, import_labels
+from toprank.damage.audit.audits import Audits
+from toprank.damage.audit.count import estimate
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.labelling.queue import LabelQueue
+from toprank.damage.labels.building_index import BuildingIndex
+from toprank.damage.labels.merging import FileLabels, merge_labels
+from toprank.damage.labels.run_state import RunState
+from toprank.damage.labels.store import ChosenBy, LabelStore
+from toprank.damage.methods import Ranking
 from toprank.damage.outputs.layers import building_layer
-from toprank.damage.outputs.products import Products
-from toprank.damage.ranking.methods import Ranking
+from toprank.damage.outputs.report import damage_pages
+from toprank.damage.outputs.run_outputs import RunOutputs
 from toprank.damage.ranking.scorer import Scorer
 from toprank.damage.vectors import Footprints
-from toprank.web.damage_report import damage_pages
 
 PRESSES, SECONDS_TO_LOOK = 25, 0.4
 KEY_TO_PAINT = """async (key) => {
@@ -51,20 +51,20 @@ KEY_TO_PAINT = """async (key) => {
 }"""
 
 
-def repeated(analysis, count):
-    rows = np.arange(count) % len(analysis.buildings)
+def repeated(features, count):
+    rows = np.arange(count) % len(features.buildings)
     offsets = np.random.default_rng(0).uniform(-8, 8, (count, 2))
-    shapes = analysis.sites.shapes[rows]
+    shapes = features.footprints.shapes[rows]
     moves = np.repeat(offsets[:, ::-1], shapely.get_num_coordinates(shapes), axis=0)
-    sites = replace(
-        analysis.sites,
+    footprints = replace(
+        features.footprints,
         shapes=shapely.transform(shapes, lambda xy: xy + moves),
-        centres=analysis.sites.centres[rows] + offsets,
-        sizes=analysis.sites.sizes[rows],
+        centres=features.footprints.centres[rows] + offsets,
+        sizes=features.footprints.sizes[rows],
     )
-    buildings = analysis.buildings.iloc[rows].reset_index(drop=True)
+    buildings = features.buildings.iloc[rows].reset_index(drop=True)
     buildings["id"] += "-" + buildings.index.astype("str")
-    return replace(analysis, buildings=buildings, sites=sites, moments=analysis.moments[rows])
+    return replace(features, buildings=buildings, footprints=footprints, moments=features.moments[rows])
 
 
 @contextmanager
@@ -83,12 +83,12 @@ def browser_tab():
 
 
 def repeat(result, count):
-    run, analysis = result.out, repeated(Analysis.open(result.out), count)
-    analysis.store.write(0, analysis.store.read(analysis.buildings["slot"].to_numpy()))
-    analysis.buildings["slot"] = np.arange(count)
-    analysis.save()
-    scorer, none = Scorer(analysis), Supplied.none(count)
-    Published(scorer.score(scorer.fit([none.values]))[:, 0], none.values, none).save(run, analysis)
+    run, features = result.out, repeated(BuildingFeatures.open(result.out), count)
+    features.store.write(0, features.store.read(features.buildings["slot"].to_numpy()))
+    features.buildings["slot"] = np.arange(count)
+    features.save()
+    scorer, none = Scorer(features), FileLabels.none(count)
+    RunState(scorer.score(scorer.fit([none.values]))[:, 0], none.values, none).save(run, features)
 
 
 def page(run, truth):
@@ -99,11 +99,11 @@ def page(run, truth):
 
     sample = draw_audit(run, 300, seed=0)
     import_labels(run, sample[["id"]].assign(destroyed=answers(sample["id"])))
-    desk, refits = Desk(run), []
+    queue, refits = LabelQueue(run), []
     for turn in range(5):
-        desk.answer(int(desk.standing.queue[0]), turn % 2, ChosenBy.MODEL, "benchmark", f"turn {turn}")
+        queue.answer(int(queue.snapshot.queue[0]), turn % 2, ChosenBy.MODEL, "benchmark", f"turn {turn}")
         start = time.perf_counter()
-        desk.refit()
+        queue.refit()
         refits.append(time.perf_counter() - start)
     print(f"Refit and pick, on 300 labels: median {np.median(refits):.2f} s, slowest {max(refits):.2f} s")
 
@@ -124,21 +124,21 @@ def page(run, truth):
 
 
 def outputs(result, count):
-    analysis = repeated(Analysis.open(result.out), count)
-    grid = analysis.scene.grid
-    shapes = gpd.GeoSeries(shapely.transform(analysis.sites.shapes, grid.to_metres), crs=grid.crs)
-    ids = analysis.buildings["id"]
+    features = repeated(BuildingFeatures.open(result.out), count)
+    grid = features.scene.grid
+    shapes = gpd.GeoSeries(shapely.transform(features.footprints.shapes, grid.to_metres), crs=grid.crs)
+    ids = features.buildings["id"]
     footprints = Footprints(gpd.GeoDataFrame({"id": ids}, geometry=shapes), pd.Index(ids), "id", shapes, [])
     ranking, folder = Ranking(np.random.default_rng(0).normal(size=count), "random scores"), result.out
 
     start, cpu = time.perf_counter(), time.process_time()
-    store, places = LabelStore(folder), Places.of(analysis)
-    known = gather(store, places, Supplied.none(count))
-    found = estimate(Audits(store, places), known, ~np.isnan(ranking.scores))
-    products = Products.of(analysis, ranking.scores, known, found, None, None)
+    store, building_index = LabelStore(folder), BuildingIndex.of(features)
+    known = merge_labels(store, building_index, FileLabels.none(count))
+    found = estimate(Audits(store, building_index), known, ~np.isnan(ranking.scores))
+    outputs = RunOutputs.of(features, ranking.scores, known, found, None, None)
     with ThreadPoolExecutor(1) as helper:
-        pages = helper.submit(damage_pages, analysis, ranking, products, result.summary)
-        products.write(folder, building_layer(footprints, products.table), analysis, result.summary)
+        pages = helper.submit(damage_pages, features, ranking, outputs, result.summary)
+        outputs.write(folder, building_layer(footprints, outputs.table), features, result.summary)
     for name, text in pages.result().items():
         (folder / name).write_text(text, encoding="utf-8")
     print(f"All outputs: {time.perf_counter() - start:.2f} s, of which CPU {time.process_time() - cpu:.2f} s")

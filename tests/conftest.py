@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
 from toprank import rank_damage
-from toprank.demo.town import write_town
+from toprank.damage.demo import write_town
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 
 from toprank import rank_damage
-from toprank.demo.town import Town, write_town
+from toprank.damage.demo import Town, write_town
 
 SCRIPT = "</script><img src=x onerror=window.attacked=1>"
 FORMULA = "=1+1"

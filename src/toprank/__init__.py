@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toprank.api.compare import compare_damage as compare_damage
-    from toprank.api.damage import rank_damage as rank_damage
-    from toprank.api.demo import demo_damage as demo_damage
-    from toprank.api.designs import analyze_designs as analyze_designs
-    from toprank.api.designs import collect_icons as collect_icons
-    from toprank.api.designs import demo_designs as demo_designs
-    from toprank.api.designs import score_designs as score_designs
-    from toprank.api.labelling import draw_audit as draw_audit
-    from toprank.api.labelling import export_labels as export_labels
-    from toprank.api.labelling import import_labels as import_labels
-    from toprank.api.labelling import serve_labelling as serve_labelling
-    from toprank.api.labelling import suggest_labels as suggest_labels
+    from toprank.damage.api.compare import compare_damage as compare_damage
+    from toprank.damage.api.labelling import draw_audit as draw_audit
+    from toprank.damage.api.labelling import export_labels as export_labels
+    from toprank.damage.api.labelling import import_labels as import_labels
+    from toprank.damage.api.labelling import serve_labelling as serve_labelling
+    from toprank.damage.api.labelling import suggest_labels as suggest_labels
+    from toprank.damage.api.rank import demo_damage as demo_damage
+    from toprank.damage.api.rank import rank_damage as rank_damage
+    from toprank.designs.api import analyze_designs as analyze_designs
+    from toprank.designs.api import collect_icons as collect_icons
+    from toprank.designs.api import demo_designs as demo_designs
+    from toprank.designs.api import score_designs as score_designs
     from toprank.errors import ToprankError as ToprankError
     from toprank.rankers import OneVsRestRanker as OneVsRestRanker
     from toprank.rankers import RankerCV as RankerCV
@@ -24,11 +24,10 @@ if TYPE_CHECKING:
     from toprank.rankers import ZeroOptimumError as ZeroOptimumError
 
 _EXPORTS = {
-    "api.compare": ["compare_damage"],
-    "api.damage": ["rank_damage"],
-    "api.demo": ["demo_damage"],
-    "api.designs": ["analyze_designs", "collect_icons", "demo_designs", "score_designs"],
-    "api.labelling": ["draw_audit", "export_labels", "import_labels", "serve_labelling", "suggest_labels"],
+    "damage.api.compare": ["compare_damage"],
+    "damage.api.rank": ["demo_damage", "rank_damage"],
+    "designs.api": ["analyze_designs", "collect_icons", "demo_designs", "score_designs"],
+    "damage.api.labelling": ["draw_audit", "export_labels", "import_labels", "serve_labelling", "suggest_labels"],
     "errors": ["ToprankError"],
     "rankers": ["OneVsRestRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
 }

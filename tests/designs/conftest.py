@@ -1,6 +1,6 @@
 import pytest
 
-from toprank.demo.designs import write_logos
+from toprank.designs.demo import write_logos
 from toprank.designs.iconset import load_icons
 from toprank.designs.sources import list_entries
 from toprank.progress import no_progress

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from toprank.api.designs import analyze_designs, demo_designs, score_designs
-from toprank.demo.designs import PLANTED, write_logos
+from toprank.designs.api import analyze_designs, demo_designs, score_designs
+from toprank.designs.demo import PLANTED, write_logos
 from toprank.errors import InputError
 
 

@@ -9,7 +9,7 @@ from toprank.cli import damage_options as options
 from toprank.cli.console import progress_display
 
 if TYPE_CHECKING:
-    from toprank.damage.result import DamageResult
+    from toprank.damage.pipeline import DamageResult
 
 app = typer.Typer(help="Rank buildings by how likely they are to have collapsed.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def rank(
 ) -> None:
     """Rank every building from images before and after."""
     given = dict(locals())
-    from toprank.api.damage import rank_damage
+    from toprank.damage.api.rank import rank_damage
 
     with progress_display() as progress:
         result = rank_damage(**given, progress=progress)
@@ -60,7 +60,7 @@ def rank(
 
 
 def show_result(result: "DamageResult") -> None:
-    from toprank.damage.estimates.count import sentences
+    from toprank.damage.audit.count import sentences
 
     summary = result.summary
     for note in summary["notes"]:

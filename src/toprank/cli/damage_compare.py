@@ -43,7 +43,7 @@ def compare(
 ) -> None:
     """Test the earthquake paper's methods and the default on your labels. Needs --pre and --labels."""
     given = dict(locals())
-    from toprank.api.compare import compare_damage
+    from toprank.damage.api.compare import compare_damage
 
     with progress_display() as progress:
         result = compare_damage(**given, progress=progress)

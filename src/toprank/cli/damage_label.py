@@ -29,7 +29,7 @@ def label(
     import threading
     import webbrowser
 
-    from toprank.api.labelling import serve_labelling
+    from toprank.damage.api.labelling import serve_labelling
 
     def announce(address: str) -> None:
         typer.echo(f"Labelling at {address}\nEach label is saved at once. Press Ctrl+C to stop.")
@@ -53,8 +53,8 @@ def suggest(
     """Print, as CSV, the buildings to label next."""
     if not audit and (redraw or seed is not None):
         raise InputError("--redraw and --seed are for audits. Give --audit too.")
-    from toprank.api.labelling import draw_audit, suggest_labels
-    from toprank.files import csv_text
+    from toprank.damage.api.labelling import draw_audit, suggest_labels
+    from toprank.io.files import csv_text
 
     wanted = n if n is not None else 200 if audit else 10
     table = draw_audit(run, wanted, seed=seed, redraw=redraw) if audit else suggest_labels(run, wanted)
@@ -83,8 +83,8 @@ def import_labels(
 ) -> None:
     """Save labels from QGIS or the field in RUN, for every later ranking."""
     given = dict(locals())
-    from toprank.api import labelling
-    from toprank.damage.estimates.count import sentences
+    from toprank.damage.api import labelling
+    from toprank.damage.audit.count import sentences
 
     result = labelling.import_labels(**given)
     for note in result.notes:
@@ -98,6 +98,6 @@ def export_labels(
     run: Run, file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv or .gpkg file to write.")]
 ) -> None:
     """Write the labels that are saved in RUN to a file."""
-    from toprank.api import labelling
+    from toprank.damage.api import labelling
 
     typer.echo(f"Wrote {len(labelling.export_labels(run, file)):,} labels to {file}")

@@ -19,7 +19,7 @@ def damage(context: typer.Context, out: Out = Path("demo")) -> None:
     if context.invoked_subcommand:
         context.default_map = {"designs": {"out": out}}
         return
-    from toprank.api.demo import demo_damage
+    from toprank.damage.api.rank import demo_damage
 
     typer.echo("This town is synthetic: it shows how toprank works, not how well it does on real imagery.")
     with progress_display() as progress:
@@ -32,7 +32,7 @@ def damage(context: typer.Context, out: Out = Path("demo")) -> None:
 @app.command()
 def designs(out: Out = Path("demo")) -> None:
     """Find a trend that was planted in generated icons."""
-    from toprank.api.designs import demo_designs
+    from toprank.designs.api import demo_designs
 
     typer.echo("These icons are synthetic, with trends planted in two classes.")
     with progress_display() as progress:

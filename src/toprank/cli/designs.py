@@ -36,7 +36,7 @@ def analyze(
     seed: Annotated[int, Option(help="For the folds and permutations.")] = 0,
 ) -> None:
     """Rank each class of icons against the rest, and report which trends are real."""
-    from toprank.api.designs import analyze_designs
+    from toprank.designs.api import analyze_designs
 
     with progress_display() as progress:
         result = analyze_designs(
@@ -74,7 +74,7 @@ def score(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Give a new logo's percentile in each class, and the most similar known icons."""
-    from toprank.api.designs import score_designs
+    from toprank.designs.api import score_designs
 
     with progress_display() as progress:
         results = score_designs(analysis, images, similar=similar, progress=progress)
@@ -111,7 +111,7 @@ def collect(
     timeout: Annotated[float, Option(help="Seconds for one request. A site gets four times that in all.")] = 15.0,
 ) -> None:
     """Collect each company's site icon, with a table for `analyze`. Run it again to resume."""
-    from toprank.api.designs import collect_icons
+    from toprank.designs.api import collect_icons
 
     with progress_display() as progress:
         result = collect_icons(

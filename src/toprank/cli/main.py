@@ -27,7 +27,7 @@ app.add_typer(demo.app, name="demo")
 @app.command()
 def prefetch() -> None:
     """Fetch the encoder's weights, so that everything works offline afterwards."""
-    from toprank.vision import prefetch
+    from toprank.encoder import prefetch
 
     typer.echo(f"Ready to work offline. The encoder is in {prefetch()}")
 

@@ -1,23 +1,17 @@
 """The imagery and footprints of a run, read and checked before any long work."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import pandas as pd
-import rasterio
 
-from toprank.damage.analysis import Analysis, analyse
-from toprank.damage.analysis.executors import open_workers
 from toprank.damage.imagery.catalogue import Catalogue, Delivery, describe
-from toprank.damage.imagery.gdal import GDAL_SETTINGS
-from toprank.damage.imagery.sources import without_secrets
+from toprank.damage.sources.files import without_secrets
 from toprank.damage.vectors import Footprints, Labels, read_footprints, read_labels
-from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.progress import Progress
 
@@ -49,7 +43,7 @@ class Inputs:
     footprint_shift: str | tuple[float, float] = "auto"
     scheduler: str | None = None
 
-    def read(self, progress: Progress) -> "Checked":
+    def read(self, progress: Progress) -> "LoadedInputs":
         shift = _parse_shift(self.footprint_shift)
         deliveries = [
             Delivery("pre", _listed(self.pre), _as_text(self.pre_bands or self.bands), _listed(self.pre_cloud_mask)),
@@ -77,7 +71,7 @@ class Inputs:
                 crs=self.crs,
                 layer=self.labels_layer,
             )
-        return Checked(self, catalogue, footprints, labels, shift)
+        return LoadedInputs(self, catalogue, footprints, labels, shift)
 
     def described(self) -> dict[str, Any]:
         """The options that were given, as JSON values."""
@@ -93,7 +87,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Checked:
+class LoadedInputs:
     inputs: Inputs
     catalogue: Catalogue
     footprints: Footprints
@@ -107,16 +101,6 @@ class Checked:
     @property
     def notes(self) -> list[str]:
         return self.footprints.notes + (self.labels.notes if self.labels else [])
-
-    @contextmanager
-    def analysed(self, workspace: Workspace, progress: Progress) -> Iterator[Analysis]:
-        """Hold the workspace while the caller writes its results, then drop the cache entries that they replaced."""
-        with workspace.locked():
-            # GDAL's cache limit is global, and without this each thread would lift it again as it finished.
-            with open_workers(self.inputs.scheduler) as workers, rasterio.Env(**GDAL_SETTINGS):
-                analysis = analyse(self.catalogue, self.footprints, self.footprint_shift, workspace, workers, progress)
-            yield analysis
-            workspace.prune()
 
 
 def _listed(paths: Paths | None) -> Sequence[str | Path]:

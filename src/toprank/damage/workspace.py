@@ -2,26 +2,29 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from toprank.errors import InputError
-from toprank.files import check_replaceable
+from toprank.io.files import check_replaceable, refuse_to_overwrite, staged
 
 
 class Workspace:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        # A name of our own, since `prune` deletes here and RUN may be a folder that the user already had.
+        # A name of our own, since unused entries are deleted and RUN may be a folder that the user already had.
         self.cache = self.folder / "toprank-cache"
         self._used: set[Path] = set()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other runs out, and clear away what a killed one left half written."""
+        """Keep other runs out, and clear away what a killed one left half written.
+
+        If the block succeeds, the cache entries that it had no use for are deleted.
+        """
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file. Give --out a folder.")
         check_replaceable([self.folder / "buildings.gpkg"])
@@ -34,6 +37,22 @@ class Workspace:
             for leftover in [*self.folder.glob(".partial-*"), *self.cache.glob("*/.partial-*")]:
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
+            for path in self.cache.iterdir():
+                if path.is_dir() and path not in self._used:
+                    shutil.rmtree(path, ignore_errors=True)
+
+    def check_outputs(self, names: Iterable[str], inputs: Iterable[object]) -> None:
+        """Refuse, before the long work, a run whose outputs would replace one of its inputs."""
+        refuse_to_overwrite(inputs, self.folder, names)
+
+    @contextmanager
+    def publishing(self, names: Iterable[str]) -> Iterator[Path]:
+        """Yield a scratch folder whose files replace the last run's. Of `names`, those not written are removed."""
+        with staged(self.folder) as scratch:
+            yield scratch
+            stale = [self.folder / name for name in names if not (scratch / name).exists()]
+        for path in stale:
+            path.unlink(missing_ok=True)
 
     def entry(self, kind: str, *depends_on: str | bytes) -> Path:
         """A cache folder whose name changes with anything that its contents depend on."""
@@ -44,9 +63,3 @@ class Workspace:
         path.mkdir(parents=True, exist_ok=True)
         self._used.add(path)
         return path
-
-    def prune(self) -> None:
-        """Delete the entries that this run had no use for."""
-        for path in self.cache.iterdir():
-            if path.is_dir() and path not in self._used:
-                shutil.rmtree(path, ignore_errors=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from toprank.tables import find_column, require_column
+from toprank.io.tables import find_column, require_column
 
 NAME_COLUMNS = ("name", "company", "company name", "brand", "security name")
 TICKER_COLUMNS = ("ticker", "symbol", "ticker symbol", "stock symbol")

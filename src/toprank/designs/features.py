@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from toprank.designs.batches import in_batches
 from toprank.designs.images import resized
-from toprank.files import atomic
+from toprank.encoder import ENCODER_VERSION, STAGE_CHANNELS, Encoder
+from toprank.io.files import atomic
 from toprank.progress import Progress
-from toprank.vision import ENCODER_VERSION, STAGE_CHANNELS, Encoder
 
 Pixels = NDArray[np.uint8]
 Matrix = NDArray[np.float32]

@@ -15,7 +15,7 @@ from toprank.designs.columns import (
 )
 from toprank.designs.model import MODEL_FILE
 from toprank.errors import InputError
-from toprank.tables import read_table
+from toprank.io.tables import read_table
 
 MAX_IMAGES = 200_000
 _IMAGE_COLUMNS = ("image", "icon", "logo", "favicon", "file", "path", "filename", "image path")

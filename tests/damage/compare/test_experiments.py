@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 import rasterio
 
-from toprank.api.compare import compare_damage
-from toprank.damage.cnn import training
-from toprank.damage.cnn.lesson import plan_lesson
+from toprank.damage.api.compare import compare_damage
+from toprank.damage.cnn3d import training
+from toprank.damage.cnn3d.split import train_val_split
 from toprank.damage.compare.coarse import coarsened
 from toprank.damage.compare.experiments import run_experiments, undersample
 from toprank.damage.compare.splits import hold_out
+from toprank.damage.demo import write_town
 from toprank.damage.inputs import Inputs
 from toprank.damage.workspace import Workspace
-from toprank.demo.town import write_town
 from toprank.errors import InputError
 from toprank.progress import no_progress
 
@@ -25,56 +25,56 @@ def scene(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def checked(scene):
+def loaded(scene):
     return Inputs(**scene).read(no_progress)
 
 
 @pytest.fixture(scope="module")
-def analysis(checked, tmp_path_factory):
-    with checked.analysed(Workspace(tmp_path_factory.mktemp("run")), no_progress) as analysis:
-        return analysis
+def features(loaded, tmp_path_factory):
+    with loaded.analysed(Workspace(tmp_path_factory.mktemp("run")), no_progress) as features:
+        return features
 
 
 @pytest.fixture
-def labels(checked):
-    return checked.labels.values
+def labels(loaded):
+    return loaded.labels.values
 
 
-def test_no_test_label_and_no_other_test_building_reaches_a_score(analysis, labels, monkeypatch):
+def test_no_test_label_and_no_other_test_building_reaches_a_score(features, labels, monkeypatch):
     monkeypatch.setattr(training, "STEPS", 2)
     monkeypatch.setattr(training, "DENSE_STEPS", 2)
-    folds = hold_out(analysis, labels, np.ones(len(labels), bool), "random")
-    honest = run_experiments(analysis, labels, folds, no_progress)
+    folds = hold_out(features, labels, np.ones(len(labels), bool), "random")
+    honest = run_experiments(features, labels, folds, no_progress)
 
     flipped = np.where(folds.hidden[0], 1 - labels, labels)
     half = replace(folds, rows=folds.rows[::2], destroyed=~folds.destroyed[::2], fold=folds.fold[::2])
-    for entry, result in run_experiments(analysis, flipped, half, no_progress).items():
+    for entry, result in run_experiments(features, flipped, half, no_progress).items():
         np.testing.assert_allclose(result.margins, honest[entry].margins[::2], atol=1e-3, err_msg=entry.name)
 
 
-def test_the_random_split_is_the_papers_and_tests_no_label_that_a_ranking_picked(analysis, labels):
+def test_the_random_split_is_the_papers_and_tests_no_label_that_a_ranking_picked(features, labels):
     testable = np.arange(len(labels)) % 5 > 0
-    folds = hold_out(analysis, labels, testable, "random")
+    folds = hold_out(features, labels, testable, "random")
     assert folds.destroyed.sum() == (~folds.destroyed).sum() == labels[testable].sum() // 2
     assert testable[folds.rows].all()
 
 
-def test_labels_in_one_spot_cannot_make_spatial_folds(analysis, labels):
-    bunched = replace(analysis, sites=replace(analysis.sites, centres=analysis.sites.centres / 100))
+def test_labels_in_one_spot_cannot_make_spatial_folds(features, labels):
+    bunched = replace(features, footprints=replace(features.footprints, centres=features.footprints.centres / 100))
     with pytest.raises(InputError, match="--split random"):
         hold_out(bunched, labels, np.ones(len(labels), bool), "spatial")
 
 
-def test_undersampling_keeps_every_ruin_and_as_many_others(analysis, labels):
-    lesson = plan_lesson(analysis, labels)
-    used = undersample(lesson)
-    assert used[lesson.destroyed].all()
-    assert used.sum() == 2 * lesson.destroyed.sum()
+def test_undersampling_keeps_every_ruin_and_as_many_others(features, labels):
+    split = train_val_split(features, labels)
+    used = undersample(split)
+    assert used[split.destroyed].all()
+    assert used.sum() == 2 * split.destroyed.sum()
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-def test_a_coarse_pixel_is_the_mean_of_the_ground_that_it_covers(checked, scene, tmp_path):
-    coarse = coarsened(checked, 1.5, Workspace(tmp_path), no_progress).catalogue.scene
+def test_a_coarse_pixel_is_the_mean_of_the_ground_that_it_covers(loaded, scene, tmp_path):
+    coarse = coarsened(loaded, 1.5, Workspace(tmp_path), no_progress).catalogue.scene
     post = coarse.acquisitions[coarse.preferred("post")[0]]
     assert post.pixel_size == 1.5
     compared = 0

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from toprank.damage.compare.measures import FALSE_ALARMS, call_figures, mean_roc, measure
-from toprank.damage.ranking.accuracy import Folds
+from toprank.damage.ranking.cross_validation import Folds
 
 RANDOM = np.random.default_rng(0)
 DESTROYED = RANDOM.random(400) < 0.2

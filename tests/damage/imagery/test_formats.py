@@ -15,8 +15,8 @@ from rasterio import warp
 from rasterio.control import GroundControlPoint
 
 from toprank import ToprankError
-from toprank.damage.analysis import Analysis
-from toprank.vision import prefetch
+from toprank.damage.features import BuildingFeatures
+from toprank.encoder import prefetch
 
 
 def warped(village, path, pixels, crs, left=0, **size):
@@ -188,10 +188,10 @@ def test_stac_items_and_signed_urls(toprank, village, tmp_path, served, monkeypa
     assert "Comparing" in toprank(*arguments, timeout=120).stderr
     assert village.agreement(pd.read_csv(tmp_path / "run/buildings.csv", index_col="id")) > 0.99
     assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").rglob("*.*"))
-    assert remote[1] in Analysis.open(tmp_path / "run").scene.to_json()
+    assert remote[1] in BuildingFeatures.open(tmp_path / "run").scene.to_json()
     assert "Comparing" not in toprank(*arguments, timeout=120).stderr
     shutil.rmtree(tmp_path / "scenes")
-    assert f'"{served}/pre.tif"' in Analysis.open(tmp_path / "run").scene.to_json()
+    assert f'"{served}/pre.tif"' in BuildingFeatures.open(tmp_path / "run").scene.to_json()
 
 
 def test_a_replaced_remote_file_is_read_again_within_one_process(village, tmp_path, served):

@@ -4,17 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from toprank.api.labelling import import_labels, suggest_labels
-from toprank.damage.labelling.desk import Desk
-from toprank.damage.labelling.store import LabelStore
+from toprank.damage.api.labelling import import_labels, suggest_labels
+from toprank.damage.labelling.queue import LabelQueue
+from toprank.damage.labels.store import LabelStore
 from toprank.errors import InputError
 
 
 def test_the_command_prints_the_pages_picks(town, toprank):
     printed = pd.read_csv(io.StringIO(toprank("damage", "suggest", town.run, "-n", 7).stdout))
-    desk = Desk(town.run)
+    queue = LabelQueue(town.run)
     assert printed.columns[0] == "id"
-    assert printed["id"].str.removeprefix("'").tolist() == desk.session.places.ids[desk.standing.queue[:7]].tolist()
+    assert (
+        printed["id"].str.removeprefix("'").tolist()
+        == queue.session.building_index.ids[queue.snapshot.queue[:7]].tolist()
+    )
     assert len(LabelStore(town.run).offers()) == 7
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import shapely
 
-from toprank.demo.town import CRS
+from toprank.damage.demo import CRS
 from toprank.errors import InputError
 
 WEST, NORTH = 400_000, 4_100_000

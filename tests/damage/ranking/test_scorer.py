@@ -7,11 +7,11 @@ from sklearn.metrics import average_precision_score, euclidean_distances, roc_au
 from sklearn.preprocessing import scale
 
 from toprank import rank_damage
-from toprank.damage.analysis import Analysis
-from toprank.damage.ranking import accuracy, population
-from toprank.damage.ranking.likeness import Likeness
+from toprank.damage.demo import write_town
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.ranking import cross_validation, feature_matrix
+from toprank.damage.ranking.rbf_kernel import RbfKernel
 from toprank.damage.ranking.scorer import Scorer
-from toprank.demo.town import write_town
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,11 @@ def ranked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("town")
     town = write_town(folder / "town", blocks=(8, 6), seed=3)
     result = rank_damage(pre=town.pre, post=town.post, buildings=town.buildings, labels=town.truth, out=folder)
-    return result, Scorer(Analysis.open(folder)), result.buildings.sort_index()["truly_destroyed"].to_numpy(float)
+    return (
+        result,
+        Scorer(BuildingFeatures.open(folder)),
+        result.buildings.sort_index()["truly_destroyed"].to_numpy(float),
+    )
 
 
 def scores_from(scorer, *label_sets):
@@ -39,7 +43,7 @@ def test_a_handful_of_labels_or_one_class_does_no_harm(ranked):
 
 def test_enough_labels_overrule_the_scene(ranked):
     _, scorer, _ = ranked
-    sizes = scorer.analysis.sites.sizes
+    sizes = scorer.features.footprints.sizes
     is_large = (sizes > np.median(sizes)).astype(float)
     (scores,) = scores_from(scorer, np.where(np.arange(len(sizes)) % 2, is_large, np.nan))
     assert roc_auc_score(is_large[::2], scores[::2]) > 0.85
@@ -47,8 +51,8 @@ def test_enough_labels_overrule_the_scene(ranked):
 
 def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, monkeypatch):
     _, scorer, truth = ranked
-    monkeypatch.setattr("toprank.damage.analysis.store._CHUNK_ROWS", 50)
-    heads, members = scorer.paired, scorer.paired.population
+    monkeypatch.setattr("toprank.damage.features.store._CHUNK_ROWS", 50)
+    heads, members = scorer.paired, scorer.paired.matrix
     (head,) = heads.fit([truth[members.rows]])
     everyone = np.arange(len(members))
     features = members.features(everyone)
@@ -62,7 +66,7 @@ def test_the_kernel_is_that_of_the_distances_between_the_features():
     random = np.random.default_rng(0)
     features = (random.normal(size=(300, 40)) @ random.normal(size=(40, 500))).astype(np.float32)
     summaries = 30 * random.normal(size=(300, 3)).astype(np.float32)
-    likeness = Likeness(features[:100], lambda axes: features @ axes, summaries)
+    likeness = RbfKernel(features[:100], lambda axes: features @ axes, summaries)
     squares = euclidean_distances(np.c_[features, summaries], squared=True)
     expected, members = np.exp(-2 * squares / squares.mean()), np.arange(0, 300, 7)
     np.testing.assert_allclose(likeness.among(members), expected[np.ix_(members, members)], atol=1e-3)
@@ -73,7 +77,7 @@ def test_the_kernel_is_that_of_the_distances_between_the_features():
 def test_labels_that_no_straight_cut_separates_are_learned(ranked):
     _, scorer, _ = ranked
     heads = scorer.paired
-    looks = PCA(1, random_state=0).fit_transform(heads.population.features(np.arange(len(heads.population))))[:, 0]
+    looks = PCA(1, random_state=0).fit_transform(heads.matrix.standardised(np.arange(len(heads.matrix))))[:, 0]
     middling = (np.abs(looks.argsort().argsort() / len(looks) - 0.5) < 0.2).astype(float)
     (head,) = heads.fit([np.where(np.arange(len(looks)) % 2, middling, np.nan)])
     both, linear = heads.apply([head, replace(head, examples={})])[::2].T
@@ -82,27 +86,27 @@ def test_labels_that_no_straight_cut_separates_are_learned(ranked):
 
 def test_teaching_on_a_sample_ranks_as_well(ranked, monkeypatch):
     _, scorer, truth = ranked
-    monkeypatch.setattr(population, "SAMPLE_SIZE", 150)
-    (scores,) = scores_from(Scorer(scorer.analysis), np.full(len(truth), np.nan))
+    monkeypatch.setattr(feature_matrix, "SAMPLE_SIZE", 150)
+    (scores,) = scores_from(Scorer(scorer.features), np.full(len(truth), np.nan))
     assert roc_auc_score(truth, scores) > 0.98
 
 
 def test_folds_keep_blocks_whole_and_hide_their_labels(ranked):
     _, scorer, truth = ranked
-    folds = accuracy.spatial_folds(scorer.analysis, truth)
-    blocks = scorer.analysis.sites.centres // 400
+    folds = cross_validation.spatial_folds(scorer.features, truth)
+    blocks = scorer.features.footprints.centres // 400
     for fold, labels in enumerate(folds.training_labels(truth)):
         tested = folds.rows[folds.fold == fold]
         assert not set(map(tuple, blocks[tested])) & set(map(tuple, blocks[~np.isnan(labels)]))
-    assert accuracy.spatial_folds(scorer.analysis, np.where(truth == 1, 1, np.nan)) is None
+    assert cross_validation.spatial_folds(scorer.features, np.where(truth == 1, 1, np.nan)) is None
 
 
 def test_shuffled_labels_score_chance_when_held_out(ranked):
     _, scorer, truth = ranked
     shuffled = np.random.default_rng(0).permutation(truth)
-    folds = accuracy.spatial_folds(scorer.analysis, shuffled)
+    folds = cross_validation.spatial_folds(scorer.features, shuffled)
     held_out = folds.held_out(scorer.score(scorer.fit(folds.training_labels(shuffled))))
-    measured = accuracy.measure(folds, held_out)
+    measured = cross_validation.measure(folds, held_out)
     assert measured["auc"]["low"] < 0.5 < measured["auc"]["high"]
     assert measured["auc"]["value"] == pytest.approx(roc_auc_score(folds.destroyed, held_out), abs=1e-4)
     precision = average_precision_score(folds.destroyed, held_out)

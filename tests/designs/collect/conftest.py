@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from PIL import Image
 
-from toprank.api.designs import collect_icons
+from toprank.designs.api import collect_icons
 
 
 class Site(ThreadingHTTPServer):

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from toprank.api.designs import analyze_designs, collect_icons
+from toprank.designs.api import analyze_designs, collect_icons
 from toprank.errors import InputError
 
 

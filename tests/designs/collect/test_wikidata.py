@@ -2,7 +2,7 @@ import json
 import re
 from urllib.parse import parse_qs
 
-from toprank.api.designs import collect_icons
+from toprank.designs.api import collect_icons
 
 EXPORT = """"Symbol","Name","LastSale","Sector","Summary Quote",
 "NA","Nano Labs Ltd","1","Technology","https://quotes.test/na",

@@ -8,15 +8,16 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 
-from toprank.damage.analysis.sites import locate
-from toprank.damage.imagery.delivered import COARSEST_PIXEL_METRES
+from toprank.damage.features.pixel_footprints import locate
 from toprank.damage.imagery.grid import PIXEL_SIZE, Box, Grid, block_mean
-from toprank.damage.imagery.rasters import Ground, RasterReader
-from toprank.damage.imagery.scene import Acquisition, Tile
-from toprank.damage.inputs import Checked
+from toprank.damage.imagery.raster_files import COARSEST_PIXEL_METRES
+from toprank.damage.imagery.reader import PixelQuality, RasterReader
+from toprank.damage.imagery.scene import Acquisition
+from toprank.damage.imagery.tile import Tile
+from toprank.damage.inputs import LoadedInputs
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.files import atomic
+from toprank.io.files import atomic
 from toprank.progress import Progress
 
 _TILE = 256
@@ -32,12 +33,12 @@ def check_resolution(metres: float) -> None:
         )
 
 
-def coarsened(checked: Checked, metres: float, workspace: Workspace, progress: Progress) -> Checked:
+def coarsened(loaded: LoadedInputs, metres: float, workspace: Workspace, progress: Progress) -> LoadedInputs:
     """Each new pixel is the mean of the ground that it covers. Imagery that is already as coarse stays as it is."""
-    scene = checked.catalogue.scene
+    scene = loaded.catalogue.scene
     folder = workspace.entry("coarse", scene.to_json(), str(metres))
     grid = replace(scene.grid, pixel_size=metres)
-    centres = locate(checked.footprints.shapes, scene.grid)[0].centres * PIXEL_SIZE / metres
+    centres = locate(loaded.footprints.shapes, scene.grid)[0].centres * PIXEL_SIZE / metres
     squares = _squares_near(centres[np.isfinite(centres).all(axis=1)], _REACH_METRES / metres)
     acquisitions = list(scene.acquisitions)
     for index, acquisition in enumerate(acquisitions):
@@ -53,9 +54,7 @@ def coarsened(checked: Checked, metres: float, workspace: Workspace, progress: P
             progress(f"Coarsening the {acquisition.role} imagery", done, len(boxes))
         if tiles:
             acquisitions[index] = replace(acquisition, tiles=tuple(tiles), pixel_size=metres)
-    return replace(
-        checked, catalogue=replace(checked.catalogue, scene=replace(scene, acquisitions=tuple(acquisitions)))
-    )
+    return replace(loaded, catalogue=replace(loaded.catalogue, scene=replace(scene, acquisitions=tuple(acquisitions))))
 
 
 def _squares_near(centres: NDArray[np.float64], reach: float) -> list[Box]:
@@ -68,7 +67,7 @@ def _write(path: Path, acquisition: Acquisition, grid: Grid, box: Box) -> None:
     parts = math.ceil(grid.pixel_size / PIXEL_SIZE)
     with RasterReader(replace(grid, pixel_size=grid.pixel_size / parts)) as reader:
         values, ground = reader.mosaic(acquisition, Box(*(edge * parts for edge in box)))
-    values[:, ground > Ground.CLOUD] = np.nan
+    values[:, ground > PixelQuality.CLOUD] = np.nan
     shape = {"height": box.shape[0], "width": box.shape[1], "count": 3, "dtype": "float32"}
     with (
         atomic(path) as scratch,

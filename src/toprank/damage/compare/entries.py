@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.cnn.network import Form
+from toprank.damage.cnn3d.network import Form
 
 UNDERSAMPLED, IMBALANCED = "undersampled", "imbalanced"
 DENSE, SVM, ONE_CLASS, PEGASOS = "dense layers", "SVM", "one-class SVM", "RankSVM (Pegasos)"

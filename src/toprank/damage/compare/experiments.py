@@ -6,18 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.analysis import Analysis
-from toprank.damage.cnn.lesson import Lesson, plan_lesson
-from toprank.damage.cnn.network import Floats, Form, Network
-from toprank.damage.cnn.search import RANK_SVM, Machine, Mask, Search, best_threshold
-from toprank.damage.cnn.training import retrain_dense
+from toprank.damage.cnn3d.network import Floats, Form, Network
+from toprank.damage.cnn3d.search import RANK_SVM, Classifier, Search, best_threshold
+from toprank.damage.cnn3d.split import TrainValSplit, train_val_split
+from toprank.damage.cnn3d.training import retrain_dense
 from toprank.damage.compare import entries
+from toprank.damage.compare.classifiers import CLASSIFIERS, top_push
 from toprank.damage.compare.entries import Entry, Outcome
-from toprank.damage.compare.machines import MACHINES, top_push
 from toprank.damage.compare.networks import ChipStore, training
-from toprank.damage.ranking.accuracy import Folds
-from toprank.damage.ranking.population import seeded_sample
-from toprank.damage.ranking.scorer import Model, Scorer, Values
+from toprank.damage.core import Mask, Values
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.ranking.cross_validation import Folds
+from toprank.damage.ranking.feature_matrix import seeded_sample
+from toprank.damage.ranking.scorer import Model, Scorer
 from toprank.progress import Progress
 
 Outcomes = Iterator[tuple[Entry, Outcome]]
@@ -31,17 +32,19 @@ class HeldOut:
     """What the grid search chose in each fold."""
 
 
-def run_experiments(analysis: Analysis, labels: Values, folds: Folds, progress: Progress) -> dict[Entry, HeldOut]:
-    scorer = Scorer(analysis)
+def run_experiments(
+    features: BuildingFeatures, labels: Values, folds: Folds, progress: Progress
+) -> dict[Entry, HeldOut]:
+    scorer = Scorer(features)
     known = folds.training_labels(labels)
-    lessons = [plan_lesson(analysis, each) for each in known]
-    chips = ChipStore(analysis, np.concatenate([folds.rows, *(lesson.rows for lesson in lessons)]), progress)
+    splits = [train_val_split(features, each) for each in known]
+    chips = ChipStore(features, np.concatenate([folds.rows, *(split.rows for split in splits)]), progress)
     results: dict[Entry, HeldOut] = {}
-    with training(lessons, chips, progress) as trained:
+    with training(splits, chips, progress) as trained:
         for number, networks in enumerate(trained):
             tested = folds.fold == number
-            title = f"Fold {number + 1} of {len(lessons)}"
-            fold = Fold(scorer, known[number], lessons[number], folds.rows[tested], title, progress)
+            title = f"Fold {number + 1} of {len(splits)}"
+            fold = Fold(scorer, known[number], splits[number], folds.rows[tested], title, progress)
             for entry, outcome in fold.outcomes(networks, chips):
                 result = results.setdefault(entry, HeldOut(np.full(len(tested), np.nan), []))
                 result.margins[tested] = outcome.margins
@@ -53,24 +56,24 @@ def run_experiments(analysis: Analysis, labels: Values, folds: Folds, progress: 
 class Fold:
     scorer: Scorer
     labels: Values
-    lesson: Lesson
+    split: TrainValSplit
     tested: NDArray[np.intp]
     title: str
     progress: Progress
 
     def outcomes(self, networks: dict[Form, Network], store: ChipStore) -> Outcomes:
         yield from self._by_encoder()
-        chips, tested = store[self.lesson.rows], store[self.tested]
+        chips, tested = store[self.split.rows], store[self.tested]
         for form, network in networks.items():
             if form is Form.TEMPORAL:
                 yield from self._classifiers(network, network.describe(chips), network.describe(tested))
             else:
-                tuning = network.describe(chips[self.lesson.tuning])
+                tuning = network.describe(chips[self.split.tuning])
                 yield entries.with_input(form), self._dense(network, tuning, network.describe(tested))
 
     def _classifiers(self, network: Network, features: Floats, tested: Floats) -> Outcomes:
         """All on the convolutions of one network, as in the paper's Fig. 4."""
-        destroyed, tuning = self.lesson.destroyed, self.lesson.tuning
+        destroyed, tuning = self.split.destroyed, self.split.tuning
         yield entries.REFERENCE, self._dense(network, features[tuning], tested)
         retrained = retrain_dense(network, features[~tuning], destroyed[~tuning])
         yield (
@@ -78,10 +81,10 @@ class Fold:
             self._dense(retrained, features[tuning], tested),
         )
 
-        trials: dict[Entry, tuple[Machine, Mask | None]] = {
-            entries.with_classifier(name, sampling): (machine, used)
-            for name, machine in MACHINES.items()
-            for sampling, used in ((entries.UNDERSAMPLED, undersample(self.lesson)), (entries.IMBALANCED, None))
+        trials: dict[Entry, tuple[Classifier, Mask | None]] = {
+            entries.with_classifier(name, sampling): (classifier, used)
+            for name, classifier in CLASSIFIERS.items()
+            for sampling, used in ((entries.UNDERSAMPLED, undersample(self.split)), (entries.IMBALANCED, None))
         }
         trials[entries.CNN3D] = RANK_SVM, None
         search = Search(features, destroyed, tuning)
@@ -94,7 +97,7 @@ class Fold:
         return Outcome(network.dense(tested) - self._threshold(network.dense(tuning)))
 
     def _by_encoder(self) -> Outcomes:
-        tuning = self.lesson.rows[self.lesson.tuning]
+        tuning = self.split.rows[self.split.tuning]
         without_tuning = self.labels.copy()
         without_tuning[tuning] = np.nan
         label_sets = [self.labels, without_tuning]
@@ -102,20 +105,20 @@ class Fold:
             entries.DEFAULT: self.scorer.score(self.scorer.fit(label_sets)),
             entries.TOP_PUSH: self.scorer.score(self.scorer.fit(label_sets, top_push)),
             entries.NO_LABELS: self.scorer.score([Model()]),
-            entries.AREA: np.log(self.scorer.analysis.sites.sizes)[:, None],
+            entries.AREA: np.log(self.scorer.features.footprints.sizes)[:, None],
         }
         for entry, scores in columns.items():
             yield entry, Outcome(scores[self.tested, 0] - self._threshold(scores[tuning, -1]))
 
     def _threshold(self, tuning_scores: NDArray[np.floating]) -> float:
-        return best_threshold(self.lesson.destroyed[self.lesson.tuning], tuning_scores)
+        return best_threshold(self.split.destroyed[self.split.tuning], tuning_scores)
 
 
-def undersample(lesson: Lesson) -> Mask:
+def undersample(split: TrainValSplit) -> Mask:
     """As many of the commoner class as of the rarer, both among the tuning buildings and among the rest."""
-    used = np.zeros(len(lesson.rows), bool)
-    for part in (lesson.tuning, ~lesson.tuning):
-        kinds = [np.flatnonzero(part & kind) for kind in (lesson.destroyed, ~lesson.destroyed)]
+    used = np.zeros(len(split.rows), bool)
+    for part in (split.tuning, ~split.tuning):
+        kinds = [np.flatnonzero(part & kind) for kind in (split.destroyed, ~split.destroyed)]
         for members in kinds:
             used[seeded_sample(members, min(map(len, kinds)))] = True
     return used

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from toprank import metrics
-from toprank.damage.ranking.accuracy import Folds
+from toprank.damage.core import Rows
+from toprank.damage.ranking.cross_validation import Folds
 from toprank.evaluation.intervals import bootstrap_interval
 
 Margins = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 CALLS = ("accuracy", "precision", "recall", "f_measure")
 BALANCED_CALLS = ("balanced_accuracy", "balanced_precision", "balanced_f_measure")

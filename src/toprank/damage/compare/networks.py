@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from toprank.damage.analysis import Analysis
-from toprank.damage.analysis.executors import open_workers
-from toprank.damage.cnn.chips import Chips, cut_chips
-from toprank.damage.cnn.lesson import Lesson
-from toprank.damage.cnn.network import Form, Network
-from toprank.damage.cnn.training import steps_for, train_network
+from toprank.damage.cnn3d.chips import Chips, cut_chips
+from toprank.damage.cnn3d.network import Form, Network
+from toprank.damage.cnn3d.split import TrainValSplit
+from toprank.damage.cnn3d.training import steps_for, train_network
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.features.executors import open_workers
 from toprank.progress import Progress
 
 _REPORT_SECONDS = 0.5
@@ -25,9 +25,9 @@ _REPORT_SECONDS = 0.5
 class ChipStore:
     """The chips of every fold, each cut once."""
 
-    def __init__(self, analysis: Analysis, rows: NDArray[np.intp], progress: Progress) -> None:
+    def __init__(self, features: BuildingFeatures, rows: NDArray[np.intp], progress: Progress) -> None:
         self._rows = np.unique(rows)
-        self._chips = cut_chips(analysis, self._rows, progress)
+        self._chips = cut_chips(features, self._rows, progress)
 
     def __getitem__(self, rows: NDArray[np.intp]) -> Chips:
         return self._chips[np.searchsorted(self._rows, rows)]
@@ -35,11 +35,11 @@ class ChipStore:
 
 @contextmanager
 def training(
-    lessons: Sequence[Lesson], chips: ChipStore, progress: Progress
+    splits: Sequence[TrainValSplit], chips: ChipStore, progress: Progress
 ) -> Iterator[Iterator[dict[Form, Network]]]:
     """Each lesson's networks, in order. Later ones go on training while the caller uses the first."""
-    steps_done = dict.fromkeys(((number, form) for number in range(len(lessons)) for form in reversed(Form)), 0)
-    total = len(Form) * sum(steps_for(int((~lesson.tuning).sum())) for lesson in lessons)
+    steps_done = dict.fromkeys(((number, form) for number in range(len(splits)) for form in reversed(Form)), 0)
+    total = len(Form) * sum(steps_for(int((~split.tuning).sum())) for split in splits)
     abandoned = threading.Event()
 
     def tick(job: tuple[int, Form], done: int, _: int) -> None:
@@ -49,9 +49,9 @@ def training(
 
     def train(job: tuple[int, Form]) -> Network:
         torch.set_num_threads(1)
-        lesson = lessons[job[0]]
-        learning = ~lesson.tuning
-        return train_network(job[1], chips[lesson.rows[learning]], lesson.destroyed[learning], partial(tick, job))
+        split = splits[job[0]]
+        learning = ~split.tuning
+        return train_network(job[1], chips[split.rows[learning]], split.destroyed[learning], partial(tick, job))
 
     def networks_of(number: int) -> dict[Form, Network]:
         waiting = {futures[number, form] for form in Form}
@@ -65,7 +65,7 @@ def training(
     with threadpool_limits(1, "blas"), open_workers() as workers:
         futures = {job: workers.executor.submit(train, job) for job in steps_done}
         try:
-            yield map(networks_of, range(len(lessons)))
+            yield map(networks_of, range(len(splits)))
         finally:
             abandoned.set()
             workers.executor.shutdown(cancel_futures=True)

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.analysis import Analysis
-from toprank.damage.cnn.lesson import FEWEST_OF_EACH, require_labels
-from toprank.damage.ranking.accuracy import BLOCK_METRES, Folds, spatial_folds
-from toprank.damage.ranking.population import seeded_sample
-from toprank.damage.ranking.scorer import Values
+from toprank.damage.cnn3d.split import MIN_OF_EACH, require_labels
+from toprank.damage.core import Values
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.ranking.cross_validation import BLOCK_METRES, Folds, spatial_folds
+from toprank.damage.ranking.feature_matrix import seeded_sample
 from toprank.errors import InputError
 
 SPATIAL, RANDOM = "spatial", "random"
@@ -15,21 +15,21 @@ SPATIAL, RANDOM = "spatial", "random"
 
 def require_enough(labels: Values, testable: NDArray[np.bool_]) -> None:
     """Half of them may be held out, and the rest must still train a network."""
-    require_labels(labels, 2 * FEWEST_OF_EACH, "A comparison")
-    if min((labels[testable] == kind).sum() for kind in (0, 1)) < 2 * FEWEST_OF_EACH:
+    require_labels(labels, 2 * MIN_OF_EACH, "A comparison")
+    if min((labels[testable] == kind).sum() for kind in (0, 1)) < 2 * MIN_OF_EACH:
         raise InputError(
-            f"Labels that a ranking picked cannot test it fairly, and fewer than {2 * FEWEST_OF_EACH} of one kind "
+            f"Labels that a ranking picked cannot test it fairly, and fewer than {2 * MIN_OF_EACH} of one kind "
             "are left. Add labels of buildings that were chosen at random, or of whole streets."
         )
 
 
-def hold_out(analysis: Analysis, labels: Values, testable: NDArray[np.bool_], split: str) -> Folds:
+def hold_out(features: BuildingFeatures, labels: Values, testable: NDArray[np.bool_], split: str) -> Folds:
     require_enough(labels, testable)
     if split == RANDOM:
         return _random_balanced(labels, testable)
-    folds = spatial_folds(analysis, labels, testable)
+    folds = spatial_folds(features, labels, testable)
     if folds is None or any(
-        min((left == 1).sum(), (left == 0).sum()) < FEWEST_OF_EACH for left in folds.training_labels(labels)
+        min((left == 1).sum(), (left == 0).sum()) < MIN_OF_EACH for left in folds.training_labels(labels)
     ):
         raise InputError(
             f"The labels are too close together for spatial folds: each kind must be spread over several "

@@ -5,12 +5,12 @@ from collections import Counter
 
 import pandas as pd
 
-from toprank.damage.analysis import Analysis
-from toprank.damage.cnn.network import Form, weight_shapes
+from toprank.damage.cnn3d.network import Form, weight_shapes
 from toprank.damage.compare.entries import REFERENCE, TABLES, Entry, with_input
 from toprank.damage.compare.experiments import HeldOut
 from toprank.damage.compare.measures import measure
-from toprank.damage.ranking.accuracy import Folds
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.ranking.cross_validation import Folds
 from toprank.progress import Progress
 
 
@@ -37,9 +37,9 @@ def comparison_table(folds: Folds, results: dict[Entry, HeldOut], progress: Prog
     return pd.DataFrame(rows).astype({"parameters": "Int64"})
 
 
-def held_out_table(analysis: Analysis, folds: Folds, results: dict[Entry, HeldOut]) -> pd.DataFrame:
+def held_out_table(features: BuildingFeatures, folds: Folds, results: dict[Entry, HeldOut]) -> pd.DataFrame:
     """One row a tested building, indexed by the row of the input, and one column of margins a method."""
-    buildings = analysis.buildings[["id", "longitude", "latitude"]].iloc[folds.rows].round(7)
+    buildings = features.buildings[["id", "longitude", "latitude"]].iloc[folds.rows].round(7)
     margins = {entry.name: results[entry].margins for members in TABLES.values() for entry in members}
     return buildings.assign(fold=folds.fold + 1, destroyed=folds.destroyed.astype(int), **margins)
 

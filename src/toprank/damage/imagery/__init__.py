@@ -1,1 +1,1 @@
-"""From the files that agencies deliver to aligned, evenly lit windows of pixels."""
+"""Opening raster files, and reading them onto one grid."""

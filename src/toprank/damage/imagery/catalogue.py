@@ -11,11 +11,11 @@ import rasterio
 import shapely
 
 from toprank.damage.imagery.cloud_masks import NO_SEARCH, as_cloud_mask, is_vector, owners
-from toprank.damage.imagery.delivered import NotImagery, RasterFile, as_image, inspect_raster
 from toprank.damage.imagery.gdal import GDAL_SETTINGS, READ_ERRORS, open_raster
 from toprank.damage.imagery.grid import PIXEL_SIZE, Grid
+from toprank.damage.imagery.raster_files import NotImagery, RasterFile, as_image, inspect_raster
 from toprank.damage.imagery.scene import Acquisition, Role, Scene
-from toprank.damage.imagery.sources import expand
+from toprank.damage.sources.files import expand
 from toprank.damage.vectors import read_vector
 from toprank.errors import InputError
 from toprank.progress import Progress

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.io import DatasetReader
 
-from toprank.damage.imagery.delivered import RasterFile
+from toprank.damage.imagery.raster_files import RasterFile
 from toprank.errors import InputError
 
 NO_SEARCH = "none"

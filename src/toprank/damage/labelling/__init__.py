@@ -1,1 +1,1 @@
-"""Labels that outlive a run: where they are kept, which building each is about, and what to ask next."""
+"""The labelling tool: active learning, the queue, the server and its page."""

@@ -9,37 +9,37 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from toprank.damage.labelling.known import marked_as_steered
-from toprank.damage.labelling.picks import Rows
-from toprank.damage.labelling.places import PLACE_COLUMNS, Places
+from toprank.damage.core import Rows
 from toprank.damage.labelling.session import Session
-from toprank.damage.labelling.store import ChosenBy, LabelStore
+from toprank.damage.labels.building_index import PLACE_COLUMNS, BuildingIndex
+from toprank.damage.labels.merging import marked_as_model_selected
+from toprank.damage.labels.store import ChosenBy, LabelStore
 from toprank.damage.outputs.layers import write_layers
 from toprank.damage.vectors import Footprints, Labels, read_labels
 from toprank.damage.vectors.text import listed
 from toprank.errors import InputError
-from toprank.files import atomic, write_csv
+from toprank.io.files import atomic, write_csv
 
 EXPORT_SUFFIXES = (".csv", ".gpkg")
 
 
 def sheet(session: Session, rows: Rows, chosen_by: ChosenBy) -> pd.DataFrame:
     """A table to fill in, which `rank --labels` and `import_answers` read as it is. It shows no score."""
-    table = session.places.records(rows).drop(columns="side").round(7).assign(chosen_by=chosen_by.value)
+    table = session.building_index.records(rows).drop(columns="side").round(7).assign(chosen_by=chosen_by.value)
     table.insert(1, "destroyed", pd.Series(index=table.index, dtype="Int8"))
     return table
 
 
-def saved_answers(store: LabelStore, places: Places) -> gpd.GeoDataFrame:
+def saved_answers(store: LabelStore, building_index: BuildingIndex) -> gpd.GeoDataFrame:
     """The standing answer for each building, under its present id. One whose footprint has gone is marked so."""
     stored = store.answers()
-    stored["row"] = places.find(stored)
+    stored["row"] = building_index.find(stored)
     gone = stored["row"] < 0
     table = stored[
         ~np.where(gone, stored.duplicated(PLACE_COLUMNS, keep="last"), stored.duplicated("row", keep="last"))
     ]
     table = table.assign(
-        id=pd.Series(places.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
+        id=pd.Series(building_index.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
         destroyed=table["destroyed"].astype("Int8"),
         **table[["longitude", "latitude"]].astype(float).round(7),
     )[["id", "destroyed", "longitude", "latitude", "time", "labeller", "chosen_by"]].reset_index(drop=True)
@@ -62,24 +62,28 @@ def import_answers(session: Session, source: str | Path | pd.DataFrame, labeller
     labels = read_labels(source, footprints, **how)
     if not labels.counts["rows"]:
         raise InputError("The file holds no labels. Fill in its column `destroyed` with 1, 0 or blank.")
-    chosen_by = np.full(len(session.places), ChosenBy.FILE.value, object)
-    chosen_by[marked_as_steered(source, footprints, labels, how.get("crs"), how.get("layer"))] = ChosenBy.MODEL.value
+    chosen_by = np.full(len(session.building_index), ChosenBy.FILE.value, object)
+    chosen_by[marked_as_model_selected(source, footprints, labels, how.get("crs"), how.get("layer"))] = (
+        ChosenBy.MODEL.value
+    )
     offers = session.store.offers()
-    offered = session.places.find(offers)
+    offered = session.building_index.find(offers)
     chosen_by[offered[offered >= 0]] = offers["chosen_by"][offered >= 0]
     blank = labels.answered & np.isin(np.arange(len(chosen_by)), offered) & ~known.answered
     saved = known.stored[known.stored["row"] >= 0].drop_duplicates("row", keep="last")
     fresh = ~np.isnan(labels.values) | blank
     fresh[saved["row"][saved["destroyed"] == labels.values[saved["row"]]]] = False
     rows = np.flatnonzero(fresh)
-    answers = session.places.records(rows).assign(destroyed=labels.values[rows], chosen_by=chosen_by[rows], token=None)
+    answers = session.building_index.records(rows).assign(
+        destroyed=labels.values[rows], chosen_by=chosen_by[rows], token=None
+    )
     session.store.add_answers(answers, labeller)
 
     notes = list(labels.notes)
     if len(overruled := saved["row"][saved["destroyed"] + labels.values[saved["row"]] == 1]):
         notes.append(
             f"Saved labels that this file replaces with the opposite answer: {len(overruled):,} "
-            f"({listed(session.places.ids[overruled])})."
+            f"({listed(session.building_index.ids[overruled])})."
         )
     if unsure := int(answers["destroyed"].isna().sum()):
         notes.append(
@@ -91,11 +95,11 @@ def import_answers(session: Session, source: str | Path | pd.DataFrame, labeller
 
 def _footprints(session: Session) -> Footprints:
     """The footprints as they were given, from where they lie on the grid."""
-    analysis = session.analysis
-    grid, shift = analysis.scene.grid, analysis.footprint_shift
+    features = session.features
+    grid, shift = features.scene.grid, features.footprint_shift
     shapes = gpd.GeoSeries(
-        shapely.transform(analysis.sites.shapes, lambda xy: grid.to_metres(xy) - shift), crs=grid.crs
+        shapely.transform(features.footprints.shapes, lambda xy: grid.to_metres(xy) - shift), crs=grid.crs
     )
     return Footprints(
-        gpd.GeoDataFrame(geometry=shapes), session.places.ids, session.options.get("id_field"), shapes, []
+        gpd.GeoDataFrame(geometry=shapes), session.building_index.ids, session.options.get("id_field"), shapes, []
     )

@@ -17,7 +17,7 @@ from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows, require_geometry
 from toprank.damage.vectors.text import as_text
 from toprank.errors import InputError
-from toprank.tables import column_key, require_column
+from toprank.io.tables import column_key, require_column
 
 # Best first. Then come the names in OCHA's, GADM's and geoBoundaries' files.
 _NAME_COLUMNS = (r"name", r"district(name)?", r"adm\d(en|name)|name\d|shapename", r".*name.*")

@@ -11,10 +11,10 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from toprank.files import write_csv
+from toprank.io.files import write_csv
 
 CONFIRMED, TO_INSPECT, NOT_ASSESSED = "confirmed destroyed", "to inspect", "not assessed"
-MOST_ON_PHONE = 2000
+MAX_ON_PHONE = 2000
 """Of the list, and again of the buildings that were not assessed."""
 _COLOURS = {CONFIRMED: "7a0019", TO_INSPECT: "ff8c1a", NOT_ASSESSED: "c9a7ff"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -38,8 +38,8 @@ class Inspection:
         )
         columns = ["id", "rank", "score", "label", "status", "longitude", "latitude", "district"]
         # Thousands of known collapses must not crowd out the buildings that nobody has looked at.
-        kept = confirmed[: max(MOST_ON_PHONE // 2, MOST_ON_PHONE - len(to_inspect))]
-        listed, apart = (table.iloc[rows[:MOST_ON_PHONE]].filter(columns) for rows in (np.r_[kept, to_inspect], unseen))
+        kept = confirmed[: max(MAX_ON_PHONE // 2, MAX_ON_PHONE - len(to_inspect))]
+        listed, apart = (table.iloc[rows[:MAX_ON_PHONE]].filter(columns) for rows in (np.r_[kept, to_inspect], unseen))
         listed.insert(1, "order", pd.array(np.arange(1, len(listed) + 1), "Int64"))
         listed.insert(2, "group", np.where(listed["label"].notna(), CONFIRMED, TO_INSPECT))
         counts = {

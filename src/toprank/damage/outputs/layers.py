@@ -10,7 +10,7 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from toprank.damage.analysis import Analysis
+from toprank.damage.features import BuildingFeatures
 from toprank.damage.outputs.rollups import Rollup
 from toprank.damage.outputs.styles import layer_styles
 from toprank.damage.vectors import Footprints
@@ -36,8 +36,10 @@ def building_layer(footprints: Footprints, table: pd.DataFrame) -> gpd.GeoDataFr
     return gpd.GeoDataFrame(layer, geometry=given.geometry.array, crs=given.crs)
 
 
-def write_geopackage(path: Path, buildings: gpd.GeoDataFrame, analysis: Analysis, rollups: Sequence[Rollup]) -> None:
-    area = gpd.GeoDataFrame(geometry=shapely.get_parts(analysis.analysed_area), crs=analysis.scene.grid.crs)
+def write_geopackage(
+    path: Path, buildings: gpd.GeoDataFrame, features: BuildingFeatures, rollups: Sequence[Rollup]
+) -> None:
+    area = gpd.GeoDataFrame(geometry=shapely.get_parts(features.analysed_area), crs=features.scene.grid.crs)
     others = {"analysed_area": area} | {rollup.name: rollup.layer for rollup in rollups}
     layers = {"buildings": buildings} | {name: layer.to_crs(buildings.crs) for name, layer in others.items()}
     write_layers(path, layers | {"layer_styles": layer_styles(layers)})

@@ -8,13 +8,13 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from toprank.damage.analysis import Analysis
+from toprank.damage.features import BuildingFeatures
 from toprank.damage.outputs.districts import Districts
 from toprank.damage.outputs.table import band_ends
 from toprank.damage.vectors.gathering import WGS84
 
 _CELL_METRES = (100, 250, 500, 1000, 2500, 5000, 10_000)
-_MOST_CELLS = 2500
+_MAX_CELLS = 2500
 _USUAL_BUILDINGS = 15
 _FURTHEST_METRES = 2 * 10**7
 
@@ -34,22 +34,22 @@ class Rollup:
         return pd.DataFrame(self.table.drop(columns="geometry"))
 
 
-def cell_size(analysis: Analysis) -> int:
+def cell_size(features: BuildingFeatures) -> int:
     """The smallest round size whose cells hold enough buildings to compare, and are few enough to draw."""
     for size in _CELL_METRES:
-        cells = len(pd.unique(_cells(_places(analysis)[analysis.seen], size)))
-        if cells <= np.clip(analysis.seen.sum() / _USUAL_BUILDINGS, 4, _MOST_CELLS):
+        cells = len(pd.unique(_cells(_places(features)[features.seen], size)))
+        if cells <= np.clip(features.seen.sum() / _USUAL_BUILDINGS, 4, _MAX_CELLS):
             break
     return size
 
 
-def grid_rollup(analysis: Analysis, table: pd.DataFrame, size: int) -> Rollup:
-    places = _places(analysis)
+def grid_rollup(features: BuildingFeatures, table: pd.DataFrame, size: int) -> Rollup:
+    places = _places(features)
     placed = (np.abs(places) < _FURTHEST_METRES).all(axis=1)
     cell_of = np.full(len(places), -1)
     _, first, cell_of[placed] = np.unique(_cells(places[placed], size), return_index=True, return_inverse=True)
     corners = (places[placed][first] // size * size).astype(np.int64)
-    crs = analysis.scene.grid.crs
+    crs = features.scene.grid.crs
     middles = gpd.GeoSeries.from_xy(*(corners + size / 2).T, crs=crs).to_crs(WGS84)
     cells = {
         "cell": [f"E{east} N{north}" for east, north in corners.tolist()],
@@ -65,9 +65,9 @@ def district_rollup(districts: Districts, district_of: NDArray[np.intp], table: 
     return Rollup("districts", _totals(areas, district_of, table, "(no district)"))
 
 
-def _places(analysis: Analysis) -> NDArray[np.float64]:
+def _places(features: BuildingFeatures) -> NDArray[np.float64]:
     """Eastings and northings of the footprints as given."""
-    return analysis.scene.grid.to_metres(analysis.sites.centres[:, ::-1]) - analysis.footprint_shift
+    return features.scene.grid.to_metres(features.footprints.centres[:, ::-1]) - features.footprint_shift
 
 
 def _cells(places: NDArray[np.float64], size: int) -> NDArray[np.int64]:

@@ -10,16 +10,16 @@ import pandas as pd
 import pyproj
 import rasterio
 
-from toprank.damage.analysis import Analysis
+from toprank.damage.core import Status
+from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.scene import Acquisition
-from toprank.damage.ranking.methods import Ranking
-from toprank.damage.status import Status
+from toprank.damage.methods import Ranking
 from toprank.damage.vectors import Labels
-from toprank.vision import ENCODER_VERSION
+from toprank.encoder import ENCODER_VERSION
 
 FORMAT_VERSION = 1
-_MOST_NAMED = 1000
+_MAX_NAMED = 1000
 _SEEN_ONLY_AFTER = (Status.NO_PRE, Status.PRE_CLOUD, Status.PRE_NO_DATA, Status.PRE_UNREADABLE)
 _WORTH_A_NOTE = 0.01
 
@@ -27,7 +27,7 @@ _WORTH_A_NOTE = 0.01
 def summarise(
     inputs: dict[str, Any],
     settings: dict[str, Any],
-    analysis: Analysis,
+    features: BuildingFeatures,
     labels: Labels | None,
     ranking: Ranking,
     table: pd.DataFrame,
@@ -37,17 +37,17 @@ def summarise(
     scored = int(table["score"].notna().sum())
     by_status = table["status"].value_counts().to_dict()
     libraries = {name: version(name) for name in ("toprank", "numpy", "onnxruntime")}
-    east, north = analysis.footprint_shift
+    east, north = features.footprint_shift
     return {
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "inputs": inputs,
-        "settings": settings | {"pixel_size": PIXEL_SIZE, "grid_crs": pyproj.CRS(analysis.scene.grid.crs).name},
+        "settings": settings | {"pixel_size": PIXEL_SIZE, "grid_crs": pyproj.CRS(features.scene.grid.crs).name},
         "versions": libraries
         | {"python": platform.python_version(), "gdal": rasterio.__gdal_version__, "encoder": ENCODER_VERSION},
         "imagery": [
-            _acquisition(acquisition, used=int((analysis.buildings[acquisition.role] == index).sum()))
-            for index, acquisition in enumerate(analysis.scene.acquisitions)
+            _acquisition(acquisition, used=int((features.buildings[acquisition.role] == index).sum()))
+            for index, acquisition in enumerate(features.scene.acquisitions)
         ],
         "footprint_shift_m": {"east": east, "north": north},
         "basis": ranking.basis,
@@ -58,11 +58,11 @@ def summarise(
             "by_status": by_status,
         },
         "labels": labels
-        and labels.counts | {"unmatched_labels": labels.unmatched[:_MOST_NAMED], "conflicting_ids": labels.conflicting},
+        and labels.counts | {"unmatched_labels": labels.unmatched[:_MAX_NAMED], "conflicting_ids": labels.conflicting},
         "metrics": ranking.accuracy and ranking.accuracy.summary,
         **findings,
         "notes": notes + _rankable_with_labels(by_status, scored),
-        "cache": analysis.folder.name,
+        "cache": features.folder.name,
     }
 
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from toprank.damage.analysis import Analysis
-from toprank.damage.ranking.scorer import Values
-from toprank.damage.status import Status
+from toprank.damage.core import Status, Values
+from toprank.damage.features import BuildingFeatures
 
 BANDS = {"Top 2%": 0.02, "Top 10%": 0.1, "Top 25%": 0.25, "The rest": 1}
 """How maps colour the list."""
@@ -32,16 +31,16 @@ def finding_columns(labels: Values, verdicts: Values | None, probabilities: Valu
     return columns
 
 
-def ranked_table(analysis: Analysis, scores: Values, further: Mapping[str, ArrayLike]) -> pd.DataFrame:
+def ranked_table(features: BuildingFeatures, scores: Values, further: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Sorted by rank with the unscored last, and indexed by the row of the input."""
-    buildings = analysis.buildings
-    names = [acquisition.name for acquisition in analysis.scene.acquisitions]
+    buildings = features.buildings
+    names = [acquisition.name for acquisition in features.scene.acquisitions]
     scored = ~np.isnan(scores)
     table = pd.DataFrame(
         {
             "id": buildings["id"],
             "score": scores.round(6),
-            "status": buildings["status"].astype("str").mask(scored & ~analysis.paired, Status.POST_ONLY.value),
+            "status": buildings["status"].astype("str").mask(scored & ~features.paired, Status.POST_ONLY.value),
             **buildings[["longitude", "latitude"]].replace([np.inf, -np.inf], np.nan).round(7),
             **{
                 f"{role}_image": pd.Series(names, dtype="str").reindex(buildings[role]).array

@@ -11,10 +11,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.analysis.pooling import CHANNELS, PRE
-from toprank.damage.ranking.likeness import Likeness
-from toprank.damage.ranking.population import Floats, Population, seeded_sample, standard
-from toprank.damage.ranking.self_taught import SelfTaught
+from toprank.damage.features.pooling import CHANNELS, PRE
+from toprank.damage.ranking.feature_matrix import FeatureMatrix, Floats, seeded_sample, standard
+from toprank.damage.ranking.rbf_kernel import RbfKernel
+from toprank.damage.ranking.self_training import SelfTraining
 from toprank.rankers import ranksvm_coef
 
 
@@ -26,16 +26,16 @@ class Solver(Protocol):
     ) -> NDArray[np.float64]: ...
 
 
-MOST_TRAINING_ROWS = 8000
+MAX_TRAINING_ROWS = 8000
 # Under one penalty, a column with a larger gain is trusted sooner.
 _OWN_GAIN = np.repeat(np.array([1, 0.8, 0.6], np.float32), CHANNELS)
 _CONTEXT_GAIN = np.float32(1.6)
 _AREA_GAIN, _CHANGE_GAIN, _SELF_TAUGHT_GAIN = 4, 4, 5
 _ALPHA, _ALPHA_DECAY = 400, 0.75
 _KERNEL_ALPHA = 0.05
-_MOST_IN_KERNEL = {1: 1000, 0: 2000}
+_MAX_IN_KERNEL = {1: 1000, 0: 2000}
 _AXES_SAMPLE = 1500
-_FEWEST_NEGATIVES = 5
+_MIN_NEGATIVES = 5
 _STAND_INS = 500
 _STAND_IN_QUANTILE = 0.7
 _STAND_IN_TRUST = 0.5
@@ -58,31 +58,31 @@ class Head:
 class Heads:
     """Fits and applies heads on one population."""
 
-    def __init__(self, population: Population, taught: SelfTaught | None) -> None:
-        self.population = population
-        self.taught = taught
-        self._context_width = min(population.width, PRE.stop)
-        columns = [_AREA_GAIN * standard(np.log(population.analysis.sites.sizes[population.rows]))]
-        if taught is not None:
-            columns += [_CHANGE_GAIN * taught.change, _SELF_TAUGHT_GAIN * taught.score]
+    def __init__(self, matrix: FeatureMatrix, self_training: SelfTraining | None) -> None:
+        self.matrix = matrix
+        self.self_training = self_training
+        self._context_width = min(matrix.width, PRE.stop)
+        columns = [_AREA_GAIN * standard(np.log(matrix.features.footprints.sizes[matrix.rows]))]
+        if self_training is not None:
+            columns += [_CHANGE_GAIN * self_training.change, _SELF_TAUGHT_GAIN * self_training.score]
         self._summaries = np.column_stack(columns)
 
     def fit(
         self, label_sets: Sequence[NDArray[np.float64]], solver: Solver = ranksvm_coef, linear_only: bool = False
     ) -> list[Head | None]:
         """A head for each set of labels (1, 0 or NaN for each member), or None where none is destroyed."""
-        lessons = [self._lesson(labels) for labels in label_sets]
-        members = np.unique(np.concatenate([members for members, _, _ in lessons]))
+        splits = [self._lesson(labels) for labels in label_sets]
+        members = np.unique(np.concatenate([members for members, _, _ in splits]))
         design = self._design(members)
         heads: list[Head | None] = []
-        for labels, (chosen, destroyed, evidence) in zip(label_sets, lessons, strict=True):
+        for labels, (chosen, destroyed, evidence) in zip(label_sets, splits, strict=True):
             if not evidence:
                 heads.append(None)
                 continue
             rows = design if len(chosen) == len(members) else design[np.searchsorted(members, chosen)]
             doubt = evidence**-_ALPHA_DECAY
             weights = solver(rows, destroyed, _ALPHA * doubt, precomputed=False).astype(np.float32)
-            own, context, summaries = np.split(weights, np.cumsum([self.population.width, self._context_width]))
+            own, context, summaries = np.split(weights, np.cumsum([self.matrix.width, self._context_width]))
             # A kernel would learn stand-ins by heart, and some of them are ruins that nobody has mapped.
             has_stand_ins = np.isnan(labels[chosen]).any()
             examples = {} if linear_only or has_stand_ins else self._examples(labels, _KERNEL_ALPHA * doubt, solver)
@@ -99,48 +99,48 @@ class Heads:
             coefficients = np.array(
                 [[head.examples.get(member, 0) for head in heads] for member in members], np.float32
             )
-            scores = standard(scores + standard(self._likeness.times(np.array(members), coefficients)))
+            scores = standard(scores + standard(self._kernel.times(np.array(members), coefficients)))
         return scores
 
     def _project(self, own: Floats, context: Floats) -> Floats:
         """Every member's features times `own`, plus its neighbours' times `context`."""
         padded = np.pad(context, [(0, len(own) - len(context)), (0, 0)])
-        of_itself, for_neighbours = np.split(self.population.project(np.hstack([own, padded])), 2, axis=1)
-        return of_itself + self.population.nearby(for_neighbours)
+        of_itself, for_neighbours = np.split(self.matrix.project(np.hstack([own, padded])), 2, axis=1)
+        return of_itself + self.matrix.nearby(for_neighbours)
 
     @cached_property
-    def _likeness(self) -> Likeness:
+    def _kernel(self) -> RbfKernel:
         def project(axes: Floats) -> Floats:
-            own, context = np.split(axes, [self.population.width])
+            own, context = np.split(axes, [self.matrix.width])
             return self._project(own * _OWN_GAIN[: len(own), None], context * _CONTEXT_GAIN)
 
-        sample = self._design(seeded_sample(np.arange(len(self.population)), _AXES_SAMPLE))
-        return Likeness(sample[:, : -self._summaries.shape[1]], project, self._summaries)
+        sample = self._design(seeded_sample(np.arange(len(self.matrix)), _AXES_SAMPLE))
+        return RbfKernel(sample[:, : -self._summaries.shape[1]], project, self._summaries)
 
     def _examples(self, labels: NDArray[np.float64], alpha: float, solver: Solver) -> dict[int, float]:
         # One order for every set of labels, so that the folds keep mostly the same examples and are scored together.
         order = np.random.default_rng(0).permutation(len(labels))
-        members = np.concatenate([order[labels[order] == kind][:most] for kind, most in _MOST_IN_KERNEL.items()])
-        coefficients = solver(self._likeness.among(members), labels[members] == 1, alpha, precomputed=True)
+        members = np.concatenate([order[labels[order] == kind][:most] for kind, most in _MAX_IN_KERNEL.items()])
+        coefficients = solver(self._kernel.among(members), labels[members] == 1, alpha, precomputed=True)
         return dict(zip(members.tolist(), coefficients.tolist(), strict=True))
 
     def _design(self, members: NDArray[np.intp]) -> Floats:
-        own = self.population.features(members)
-        own *= _OWN_GAIN[: self.population.width]
-        context = self.population.context(members, self._context_width) * _CONTEXT_GAIN
+        own = self.matrix.standardised(members)
+        own *= _OWN_GAIN[: self.matrix.width]
+        context = self.matrix.context(members, self._context_width) * _CONTEXT_GAIN
         return np.hstack([own, context, self._summaries[members]])
 
     def _lesson(self, labels: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.bool_], float]:
         """The members to train on, which of them are destroyed, and the evidence that they hold."""
         positives, negatives = (
-            seeded_sample(np.flatnonzero(labels == value), MOST_TRAINING_ROWS // 2) for value in (1, 0)
+            seeded_sample(np.flatnonzero(labels == value), MAX_TRAINING_ROWS // 2) for value in (1, 0)
         )
         trust = 1.0
-        if len(negatives) < min(_FEWEST_NEGATIVES, len(positives)):
+        if len(negatives) < min(_MIN_NEGATIVES, len(positives)):
             # Agencies often map only what fell. Most of the rest stands, the more surely where little changed.
             unknown = np.isnan(labels)
-            if self.taught is not None:
-                unknown &= self.taught.score <= np.quantile(self.taught.score, _STAND_IN_QUANTILE)
+            if self.self_training is not None:
+                unknown &= self.self_training.score <= np.quantile(self.self_training.score, _STAND_IN_QUANTILE)
             negatives = np.r_[negatives, seeded_sample(np.flatnonzero(unknown), max(_STAND_INS, len(positives)))]
             trust = _STAND_IN_TRUST
         members = np.sort(np.r_[positives, negatives])

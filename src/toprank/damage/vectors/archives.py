@@ -10,7 +10,7 @@ import pyogrio
 
 from toprank.damage.vectors.text import listed
 from toprank.errors import InputError
-from toprank.tables import column_key
+from toprank.io.tables import column_key
 
 MAX_UNPACKED_BYTES = 10_000_000_000
 # Best first: agencies ship one layer in several formats under one name.

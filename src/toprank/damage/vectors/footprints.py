@@ -14,8 +14,8 @@ from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows, require_geometry
 from toprank.damage.vectors.text import as_text, listed
 from toprank.errors import InputError
+from toprank.io.tables import find_column, require_column
 from toprank.progress import Progress, no_progress
-from toprank.tables import find_column, require_column
 
 KEEP_ALL_UP_TO = 100_000
 MARGIN_METRES = 100

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from toprank.damage.vectors.gathering import BATCH_ROWS, WIDEST_BUILDING_DEGREES, Gatherer
 from toprank.damage.vectors.ogr import layer_rows, or_empty
 from toprank.damage.vectors.text import as_text
-from toprank.tables import column_key
+from toprank.io.tables import column_key
 
 _FIRST_CORNER = re.compile(rb'"coordinates":[ \[]+(-?\d{1,3}\.\d+), ?(-?\d{1,2}\.\d+)[ ,\]]')
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from toprank.damage.vectors.text import as_text, listed
 from toprank.errors import InputError
-from toprank.tables import column_key, find_column, require_column
+from toprank.io.tables import column_key, find_column, require_column
 
 
 class Grade(IntEnum):

@@ -19,7 +19,7 @@ from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows
 from toprank.damage.vectors.text import as_text, listed
 from toprank.errors import InputError
-from toprank.tables import find_column
+from toprank.io.tables import find_column
 
 ORIGIN_COLUMN = "chosen_by"
 """In the sheets and exports that toprank writes."""

@@ -15,7 +15,7 @@ REACH_METRES = 10
 _TIE_METRES = 1  # A label this nearly as close to a second building belongs to neither.
 _RIVAL_METRES = 3  # A label this much farther off than the building's nearest is about an unmapped neighbour.
 _RIVAL_FIT = 0.4  # So is an outline that fits this much worse than the building's best.
-_LEAST_OVERLAP = 0.25  # Of the smaller shape.
+_MIN_OVERLAP = 0.25  # Of the smaller shape.
 _SAME_OUTLINE = 2 / 3  # Intersection over union.
 _BLOCK_AREA = 1000  # Square metres; and `_BLOCK_RATIO` times the building, taken as `_POINT_AREA` for a bare point.
 _BLOCK_RATIO = 5
@@ -95,7 +95,7 @@ def _overlapping(
     pairs = pairs.assign(
         fit=shared / (outline_area + building_area - shared),
         inside=shared >= building_area / 2,
-        enough=shared >= _LEAST_OVERLAP * np.minimum(outline_area, building_area),
+        enough=shared >= _MIN_OVERLAP * np.minimum(outline_area, building_area),
         dwarfed=outline_area > np.maximum(_BLOCK_AREA, _BLOCK_RATIO * np.where(shared, building_area, _POINT_AREA)),
     )
     best = pairs[pairs["enough"]].sort_values("fit", ascending=False, kind="stable").drop_duplicates("label")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from toprank.damage.vectors.gathering import BATCH_ROWS, Gatherer, attributes_of, with_shapes
 from toprank.damage.vectors.shapefiles import check_whole, text_encoding
-from toprank.tables import column_key
+from toprank.io.tables import column_key
 
 # Formats that can find an area quickly, and whose feature numbers rise through the file.
 _SEARCHABLE = {".gpkg", ".fgb", ".shp", ".gdb"}

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from toprank.errors import InputError
-from toprank.tables import column_key, encoding_of
+from toprank.io.tables import column_key, encoding_of
 
 # Records, the size of the header, the size of a record and the language mark.
 _DBF_HEADER = struct.Struct("<4xIHH17xB2x")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from toprank.damage.vectors.gathering import WIDEST_BUILDING_DEGREES, Gatherer, attributes_of, with_shapes
 from toprank.damage.vectors.text import as_text
 from toprank.errors import InputError
-from toprank.tables import find_column, read_table
+from toprank.io.tables import find_column, read_table
 
 _SHAPE_COLUMNS = ("geometry", "wkt", "geom", "the_geom", "geometry_wkt", "wkt_geom")
 _DEGREE_COLUMNS = (("longitude", "lon", "lng", "long"), ("latitude", "lat"))

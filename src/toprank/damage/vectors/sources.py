@@ -20,7 +20,7 @@ from toprank.damage.vectors.geojson import read_geojson
 from toprank.damage.vectors.ogr import read_ogr
 from toprank.damage.vectors.sheets import add_sheet, read_sheet, stream_csv
 from toprank.errors import InputError
-from toprank.files import local_path
+from toprank.io.files import local_path
 
 _SHEETS = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ""}
 _UNREADABLE = (

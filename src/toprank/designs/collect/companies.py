@@ -8,7 +8,7 @@ import pandas as pd
 from toprank.designs.collect.outcome import Outcome
 from toprank.designs.columns import NAME_COLUMNS, TICKER_COLUMNS, choose_column, unescaped, without_placeholders
 from toprank.errors import InputError
-from toprank.tables import column_key, read_table
+from toprank.io.tables import column_key, read_table
 
 _WEBSITE_COLUMNS = (
     "website",

@@ -22,7 +22,7 @@ from toprank.designs.collect.outcome import PASSING, FetchError, Outcome, Status
 from toprank.designs.collect.site import IconSearch
 from toprank.designs.columns import COLLECTED_TABLE
 from toprank.errors import InputError
-from toprank.files import atomic, write_csv
+from toprank.io.files import atomic, write_csv
 from toprank.progress import Progress
 
 _DECODERS = 2

@@ -1,0 +1,1 @@
+"""Audits: stratified random samples of a frozen ranking, and the counts that they give."""

@@ -1,1 +1,0 @@
-"""Random samples of a frozen ranking, from which fair figures can be had."""

@@ -1,0 +1,25 @@
+"""One raster file, as the reader needs to know it."""
+
+from dataclasses import dataclass
+
+from toprank.damage.imagery.grid import Bounds
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One raster file."""
+
+    path: str
+    crs: str
+    bounds: Bounds
+    """In the metres of the grid."""
+    bands: tuple[int, ...]
+    """Red, green and blue, or one grey or palette band. In a cloud mask, the bands that flag cloud."""
+    version: str
+    """Changes whenever the file does."""
+    masked: bool = False
+    """Whether GDAL's mask is to be read."""
+    alpha: int | None = None
+    """The band of transparency. Near infrared that is tagged as alpha is not one."""
+    cloud_from: float = 1
+    """In a cloud mask, the lowest value that means cloud."""

@@ -1,0 +1,1 @@
+"""Label data: the store, matching labels to buildings, and merging them."""

@@ -1,0 +1,60 @@
+"""A Gaussian kernel between the buildings of one scene, through which a label speaks for those that look like it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toprank.damage.ranking.feature_matrix import Floats
+
+_AXES = 128
+_PROJECTED_AT_ONCE = 8_000_000
+"""Numbers. Projecting needs several times their memory."""
+_SHARPNESS = 2
+"""The kernel is exp(-this) at the typical distance between two buildings."""
+_BLOCK = 1 << 19
+
+
+class RbfKernel:
+    """It works on the main axes of the features, which ranks as well as on all and is far quicker."""
+
+    def __init__(self, sample: Floats, project: Callable[[Floats], Floats], summaries: Floats) -> None:
+        """`project` multiplies every member's features, of which `sample` has some rows, by a matrix."""
+        axes = _main_axes(sample - sample.mean(axis=0))
+        self._points = np.empty((len(summaries), _AXES + summaries.shape[1]), np.float32)
+        self._points[:, _AXES:] = summaries
+        step = max(_PROJECTED_AT_ONCE // len(summaries), 8)
+        for start in range(0, _AXES, step):
+            part = slice(start, min(start + step, _AXES))
+            self._points[:, part] = project(axes[:, part])
+        self._points -= self._points.mean(axis=0, dtype=np.float64)
+        squares = np.einsum("ij,ij->i", self._points, self._points)
+        # Scaled so that the exponent is minus half of the squared distance.
+        scale = _SHARPNESS / max(float(squares.mean()), 1e-9)
+        self._points *= np.sqrt(scale)
+        self._half_squares = squares * np.float32(scale / 2)
+
+    def among(self, members: NDArray[np.intp]) -> Floats:
+        return self._between(members, self._points[members], self._half_squares[members])
+
+    def times(self, members: NDArray[np.intp], coefficients: Floats) -> Floats:
+        """The kernel between everyone and these members, times a matrix with a row for each of them."""
+        columns, step = (self._points[members], self._half_squares[members]), _BLOCK // len(members) + 1
+        starts = range(0, len(self._points), step)
+        return np.concatenate([self._between(slice(start, start + step), *columns) @ coefficients for start in starts])
+
+    def _between(self, rows: NDArray[np.intp] | slice, points: Floats, half_squares: Floats) -> Floats:
+        exponents = self._points[rows] @ points.T
+        exponents -= half_squares
+        exponents -= self._half_squares[rows, None]
+        # Smaller values would be subnormal numbers, which are slow.
+        return np.exp(exponents.clip(-60, 0, out=exponents), out=exponents)
+
+
+def _main_axes(centred: Floats) -> Floats:
+    """An orthonormal basis near the principal axes, by Halko's randomised method. Distances need no more."""
+    probes = np.random.default_rng(0).standard_normal((len(centred), _AXES), np.float32)
+    spanning = (centred.T @ (centred @ (centred.T @ probes))).astype(np.float64)
+    # Unlike a QR factorisation, this lets the directions that a small scene lacks come out as zero.
+    squares, turns = np.linalg.eigh(spanning.T @ spanning)
+    return np.asarray(spanning @ (turns / np.sqrt(np.abs(squares) + 1e-11 * squares[-1] + 1e-30)), np.float32)

@@ -1,0 +1,1 @@
+"""Models that are trained on one scene and applied to another."""

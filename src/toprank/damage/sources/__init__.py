@@ -1,0 +1,1 @@
+"""Where inputs come from. Each source resolves what the user named to single files."""

@@ -1,1 +1,0 @@
-"""Generated sample data with a known answer."""

@@ -1,0 +1,1 @@
+"""Files and tables: atomic writes, the overwrite guard and the table reader."""

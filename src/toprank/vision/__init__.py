@@ -1,5 +1,0 @@
-"""The pretrained image encoder."""
-
-from toprank.vision.encoder import ENCODER_VERSION, STAGE_CHANNELS, STAGE_STRIDES, Encoder, prefetch
-
-__all__ = ["ENCODER_VERSION", "STAGE_CHANNELS", "STAGE_STRIDES", "Encoder", "prefetch"]
