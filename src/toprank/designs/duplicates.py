@@ -72,7 +72,8 @@ def _fingerprint(icon: NDArray[np.uint8]) -> NDArray[np.uint8]:
     crossings = max(np.diff(mark, axis=0).sum() / max(len(columns), 1), np.diff(mark, axis=1).sum() / max(len(rows), 1))
     if crossings <= 2.2:
         return np.stack([whole, whole])
-    return np.stack([whole, _thumbnail(picture.crop((columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)))])
+    box = int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
+    return np.stack([whole, _thumbnail(picture.crop(box))])
 
 
 def _thumbnail(picture: Image.Image) -> NDArray[np.uint8]:
