@@ -2,7 +2,10 @@
 
 
 class ToprankError(Exception):
-    """Base class. The message names the cause and says what to do next."""
+    """Base class. The message names the cause and says what to do next.
+
+    It names Python's arguments in backticks, as `label_field`. The command prints them as its options.
+    """
 
 
 class InputError(ToprankError, ValueError):

@@ -3,7 +3,10 @@
 import atexit
 import gc
 import io
+import re
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import typer
 
@@ -32,6 +35,18 @@ def prefetch() -> None:
     typer.echo(f"Ready to work offline. The encoder is in {prefetch()}")
 
 
+def with_options(message: str) -> str:
+    """The message with the command's options in place of Python's arguments."""
+
+    def options(command: Any) -> Iterator[tuple[str, str]]:
+        yield from ((each.name, each.opts[0]) for each in command.params if each.param_type_name == "option")
+        for subcommand in getattr(command, "commands", {}).values():
+            yield from options(subcommand)
+
+    by_argument = dict(options(typer.main.get_command(app)))
+    return re.sub(r"`(\w+)`", lambda name: by_argument.get(name[1], name[0]), message)
+
+
 def main() -> None:
     # Sweeping the libraries' long-lived objects, as they load and again at exit, would take a tenth of a short run.
     gc.set_threshold(100_000)
@@ -42,6 +57,6 @@ def main() -> None:
     try:
         app()
     except ToprankError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {with_options(str(error))}")
     except OSError as error:
         sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space, then run this again.")

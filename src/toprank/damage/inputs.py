@@ -50,7 +50,7 @@ class Inputs:
             Delivery("post", _listed(self.post), _as_text(self.post_bands or self.bands), _listed(self.cloud_mask)),
         ]
         if not deliveries[1].images:
-            raise InputError("No post imagery was given. Name it with --post.")
+            raise InputError("No post imagery was given. Name it with `post`.")
         catalogue = describe([delivery for delivery in deliveries if delivery.images], self.crs, progress)
         footprints = read_footprints(
             self.buildings,
@@ -120,7 +120,7 @@ def _parse_shift(shift: str | tuple[float, float]) -> tuple[float, float] | None
         east = north = math.nan
     if not math.hypot(east, north) <= _FURTHEST_SHIFT_METRES:
         raise InputError(
-            f"--footprint-shift takes auto, or metres east and north up to {_FURTHEST_SHIFT_METRES}, such as 4,-2.5. "
+            f"`footprint_shift` takes auto, or metres east and north up to {_FURTHEST_SHIFT_METRES}, such as 4,-2.5. "
             f"Got {shift}."
         )
     return east, north

@@ -52,17 +52,17 @@ class Method:
             split.require_labels(training.labels)
         if not (has_pre or any_destroyed or self._saved):
             raise InputError(
-                "With no --pre there is no change to rank by. Give --pre, --model, or --labels with some destroyed "
+                "With no `pre` there is no change to rank by. Give `pre`, `model`, or `labels` with some destroyed "
                 "buildings."
             )
         if self.save_model is not None:
             if self._saved:
                 raise InputError(
-                    "--save-model keeps what one scene's labels teach, so it cannot go with --model. Run it "
-                    "separately into the same --out, which reuses the features."
+                    "`save_model` keeps what one scene's labels teach, so it cannot go with `model`. Run it "
+                    "separately into the same `out`, which reuses the features."
                 )
             if not any_destroyed:
-                raise InputError("--save-model keeps what labels teach. Give --labels with some destroyed buildings.")
+                raise InputError("`save_model` keeps what labels teach. Give `labels` with some destroyed buildings.")
             check_writable(Path(self.save_model))
 
     def rank(self, features: BuildingFeatures, training: TrainingLabels, progress: Progress) -> Ranking:
@@ -82,9 +82,9 @@ class Method:
     def _method(self) -> str:
         name = self.name.strip().lower() if self.name else None
         if name not in (None, DEFAULT, CNN3D):
-            raise InputError(f"--method takes {DEFAULT} or {CNN3D}. Got {self.name}.")
+            raise InputError(f"`method` takes {DEFAULT} or {CNN3D}. Got {self.name}.")
         if self._saved and name not in (None, self._saved.method):
-            raise InputError(f"{self.model} holds a {self._saved.method} model, not {name}. Leave out --method.")
+            raise InputError(f"{self.model} holds a {self._saved.method} model, not {name}. Leave out `method`.")
         return self._saved.method if self._saved else name or DEFAULT
 
     @property
@@ -111,8 +111,8 @@ class Method:
         progress("Ranking", 1, 1)
         if np.isnan(scores[:, 0]).all():
             raise InputError(
-                "No pre imagery shows the buildings that the post imagery does. Check --pre. To rank from the post "
-                "image alone, give --model, or --labels in which some buildings are destroyed but not all."
+                "No pre imagery shows the buildings that the post imagery does. Check `pre`. To rank from the post "
+                "image alone, give `model`, or `labels` in which some buildings are destroyed but not all."
             )
         if self.save_model is not None:
             _require_head(model := scorer.fit([labels], for_other_scenes=True)[0])
@@ -171,5 +171,5 @@ def _require_head(model: Model) -> None:
     if model.post_only is None:
         raise InputError(
             "No model can be saved: the imagery must show a destroyed building of the labels, and some other "
-            "building. Check --labels, or leave out --save-model."
+            "building. Check `labels`, or leave out `save_model`."
         )

@@ -45,12 +45,12 @@ class OutputOptions:
 
     def __post_init__(self) -> None:
         if not 1 <= self.top <= _MAX_PRINTED:
-            raise InputError(f"--top takes a number of buildings from 1 to {_MAX_PRINTED:,}. Got {self.top}.")
+            raise InputError(f"`top` takes a number of buildings from 1 to {_MAX_PRINTED:,}. Got {self.top}.")
         if self.cell is not None and not _MIN_CELL_METRES <= self.cell <= _MAX_CELL_METRES:
-            raise InputError(f"--cell takes metres from {_MIN_CELL_METRES} to {_MAX_CELL_METRES:,}. Got {self.cell}.")
+            raise InputError(f"`cell` takes metres from {_MIN_CELL_METRES} to {_MAX_CELL_METRES:,}. Got {self.cell}.")
         if self.districts is None and (self.district_field or self.districts_layer):
             raise InputError(
-                "--district-field and --districts-layer describe a file of districts. Give --districts too."
+                "`district_field` and `districts_layer` describe a file of districts. Give `districts` too."
             )
 
     def read_districts(self, loaded: LoadedInputs) -> Districts | None:

@@ -26,13 +26,13 @@ class Workspace:
         If the block succeeds, the cache entries that it had no use for are deleted.
         """
         if self.folder.is_file():
-            raise InputError(f"{self.folder} is a file. Give --out a folder.")
+            raise InputError(f"{self.folder} is a file. Give `out` a folder.")
         check_replaceable([self.folder / "buildings.gpkg"])
         self.cache.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.cache / "lock").acquire(timeout=0)
         except Timeout as error:
-            raise InputError(f"Another run is writing to {self.folder}. Wait for it, or use another --out.") from error
+            raise InputError(f"Another run is writing to {self.folder}. Wait for it, or use another `out`.") from error
         with lock:
             for leftover in [*self.folder.glob(".partial-*"), *self.cache.glob("*/.partial-*")]:
                 shutil.rmtree(leftover, ignore_errors=True)

@@ -100,10 +100,10 @@ def _testable(icons: IconSet) -> NDArray[np.intp]:
         )
         raise InputError(
             f"At least two classes need {LEAST_DESIGNS} or more different designs. The largest have: {found}."
-            f"{left_out} Add images, or check --class-column."
+            f"{left_out} Add images, or check `class_column`."
         )
     if len(tested) > MAX_CLASSES:
-        raise InputError(f"There are {len(tested)} classes, over the limit of {MAX_CLASSES}. Check --class-column.")
+        raise InputError(f"There are {len(tested)} classes, over the limit of {MAX_CLASSES}. Check `class_column`.")
     return tested
 
 
@@ -112,7 +112,7 @@ def _named(name: str | None, classes: list[str]) -> int | None:
         return None
     keys = [label.casefold() for label in classes]
     if name.casefold() not in keys:
-        raise InputError(f"No ranked class is called {name!r}. Give --roc-class one of: {', '.join(classes[:30])}.")
+        raise InputError(f"No ranked class is called {name!r}. Give `roc_class` one of: {', '.join(classes[:30])}.")
     return keys.index(name.casefold())
 
 

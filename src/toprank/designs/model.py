@@ -127,7 +127,7 @@ def save_model(analysis: "Analysis", path: Path) -> None:
 def load_model(folder: Path) -> Model:
     path = folder / MODEL_FILE
     if not path.is_file():
-        raise InputError(f"{folder} holds no analysis. Give the --out folder of `toprank designs analyze`.")
+        raise InputError(f"{folder} holds no analysis. Give the `out` folder of `toprank designs analyze`.")
     try:
         with np.load(path, allow_pickle=False) as saved:
             about = json.loads(saved["about"].tobytes())

@@ -21,15 +21,15 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not self.features or set(self.features) - set(FEATURES):
-            raise InputError(f"Choose --features from {', '.join(FEATURES)}. Got {','.join(self.features)!r}.")
+            raise InputError(f"Choose `features` from {', '.join(FEATURES)}. Got {','.join(self.features)!r}.")
         if self.ranker not in RANKERS:
-            raise InputError(f"Choose --ranker from {', '.join(RANKERS)}. Got {self.ranker!r}.")
+            raise InputError(f"Choose `ranker` from {', '.join(RANKERS)}. Got {self.ranker!r}.")
         if self.alpha is not None and not 0 < self.alpha < math.inf:
-            raise InputError(f"--alpha must be a number above zero. Got {self.alpha}.")
+            raise InputError(f"`alpha` must be a number above zero. Got {self.alpha}.")
         if self.k is not None and (self.ranker != "toppush" or self.k < 1):
-            raise InputError(f"--k is a count of at least 1, and goes with --ranker toppush. Got {self.k}.")
+            raise InputError(f"`k` is a count of at least 1, and goes with `ranker` toppush. Got {self.k}.")
         if self.seed < 0:
-            raise InputError(f"--seed must be zero or above. Got {self.seed}.")
+            raise InputError(f"`seed` must be zero or above. Got {self.seed}.")
 
 
 def feature_names(given: str | Sequence[str] | None) -> tuple[str, ...]:

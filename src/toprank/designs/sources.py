@@ -60,10 +60,10 @@ def _from_table(path: Path, image_column: str | None, class_column: str | None, 
             raise InputError(f"Name a column of {path} with {option}. It has: {', '.join(table.columns[:30])}.")
         return without_placeholders(table[column])
 
-    images = required(image_column, _IMAGE_COLUMNS, "--image-column")
-    labels = required(class_column, _CLASS_COLUMNS, "--class-column")
+    images = required(image_column, _IMAGE_COLUMNS, "`image_column`")
+    labels = required(class_column, _CLASS_COLUMNS, "`class_column`")
     usual_names = (*NAME_COLUMNS, *TICKER_COLUMNS, "website")
-    named_by = choose_column(table, name_column, usual_names, source=path, option="--name-column")
+    named_by = choose_column(table, name_column, usual_names, source=path, option="`name_column`")
     names = table[named_by] if named_by else [""] * len(table)
     statuses = table["status"] if "icon_url" in table and "status" in table else [""] * len(table)
     entries = []
@@ -82,7 +82,7 @@ def _from_table(path: Path, image_column: str | None, class_column: str | None, 
 
 def _from_folder(folder: Path, out: Path) -> list[Entry]:
     if out.resolve() == folder.resolve():
-        raise InputError("The results would be mixed with the images. Choose another --out.")
+        raise InputError("The results would be mixed with the images. Choose another `out`.")
     if (folder / MODEL_FILE).exists():
         raise InputError(f"{folder} holds the results of an analysis. Give the table or folder of the images.")
     # The figures of this analysis, or of an earlier one, are not a class of icons.

@@ -76,11 +76,11 @@ def compare_damage(
 def _check(out: Path, inputs: Inputs, split: str, resolution: float | None) -> None:
     require_torch()
     if split not in (SPATIAL, RANDOM):
-        raise InputError(f"--split takes {SPATIAL} or {RANDOM}. Got {split}.")
+        raise InputError(f"`split` takes {SPATIAL} or {RANDOM}. Got {split}.")
     if resolution is not None:
         check_resolution(resolution)
     if out.is_file():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+        raise InputError(f"{out} is a file. Give `out` a folder.")
     refuse_to_overwrite([inputs.buildings, inputs.labels], out, [TABLE_FILE, HELD_OUT_FILE])
 
 

@@ -32,7 +32,7 @@ class Imported:
 def suggest_labels(run: str | Path, n: int = 10) -> pd.DataFrame:
     """The `n` buildings to label next, as a table to fill in. They are recorded in `run` as picked by the model."""
     if n < 1:
-        raise InputError(f"-n takes a number of buildings, 1 or more. Got {n}.")
+        raise InputError(f"`n` takes a number of buildings, 1 or more. Got {n}.")
     session = Session(run)
     rows = session.picks(session.known(), n)
     session.store.add_picks(session.building_index.records(rows))

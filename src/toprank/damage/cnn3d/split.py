@@ -52,14 +52,14 @@ def require_labels(labels: Values, fewest: int = MIN_OF_EACH, who: str = "The 3D
     if min(destroyed, intact) < fewest:
         raise InputError(
             f"{who} needs at least {fewest} destroyed and {fewest} intact buildings that are seen on both dates, "
-            f"and has {destroyed:,} and {intact:,}. Give more with --labels, or rank by the default method, which "
+            f"and has {destroyed:,} and {intact:,}. Give more with `labels`, or rank by the default method, which "
             "needs none."
         )
 
 
 def require_pre(has_pre: bool) -> None:
     if not has_pre:
-        raise InputError("The 3D CNN compares two dates. Give --pre, or rank by the default method.")
+        raise InputError("The 3D CNN compares two dates. Give `pre`, or rank by the default method.")
 
 
 def require_torch() -> None:

@@ -29,7 +29,7 @@ _REACH_METRES = 150
 def check_resolution(metres: float) -> None:
     if not PIXEL_SIZE <= metres <= COARSEST_PIXEL_METRES:
         raise InputError(
-            f"--resolution takes metres a pixel, from {PIXEL_SIZE} to {COARSEST_PIXEL_METRES}. Got {metres:g}."
+            f"`resolution` takes metres a pixel, from {PIXEL_SIZE} to {COARSEST_PIXEL_METRES}. Got {metres:g}."
         )
 
 

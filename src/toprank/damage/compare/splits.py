@@ -33,7 +33,7 @@ def hold_out(features: BuildingFeatures, labels: Values, testable: NDArray[np.bo
     ):
         raise InputError(
             f"The labels are too close together for spatial folds: each kind must be spread over several "
-            f"{BLOCK_METRES} m blocks. Label more parts of the area, or use --split {RANDOM}."
+            f"{BLOCK_METRES} m blocks. Label more parts of the area, or set `split` to {RANDOM}."
         )
     return folds
 

@@ -116,7 +116,7 @@ class BuildingFeatures:
     def open(cls, run: str | Path) -> "BuildingFeatures":
         """The analysis behind the results that are now in a RUN folder."""
         workspace = Workspace(run)
-        advice = f"Run `toprank damage rank` with --out {run} first."
+        advice = f"Run `toprank damage rank` into {run} first."
         try:
             folder = workspace.cache / Path(json.loads((workspace.folder / "summary.json").read_bytes())["cache"]).name
             facts = json.loads((folder / "facts.json").read_bytes())

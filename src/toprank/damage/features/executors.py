@@ -57,7 +57,7 @@ def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise SetupError('--scheduler needs Dask. In a clone of toprank, run: pip install ".[cluster]"') from error
+        raise SetupError('`scheduler` needs Dask. In a clone of toprank, run: pip install ".[cluster]"') from error
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)

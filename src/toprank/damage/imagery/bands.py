@@ -14,7 +14,7 @@ _COLOURS = ("red", "green", "blue")
 _ASSUMED = "does not name its three bands. They were read as red, green and blue; --bands gives another order."
 _OVERRULED = "was read in the order given, not the one that it states. --pre-bands and --post-bands set one date alone."
 _HOW = (
-    "Give the order with --bands (or --pre-bands, --post-bands): B,G,R,NIR for Planet, R,G,B,NIR for SPOT or Pléiades."
+    "Give the order with `bands` (or `pre_bands`, `post_bands`): B,G,R,NIR for Planet, R,G,B,NIR for SPOT or Pléiades."
 )
 
 
@@ -85,7 +85,7 @@ def _parse(given: str, dataset: DatasetReader) -> tuple[int, ...]:
     if len(bands) not in (1, 3) or len(parts) > dataset.count or not all(1 <= band <= dataset.count for band in bands):
         raise InputError(
             f"The bands {given!r} do not fit {dataset.name}, which has {dataset.count}. Give the numbers of red, green "
-            f"and blue, such as 3,2,1, or the names in order, such as B,G,R,NIR. If the dates differ, use --pre-bands "
-            f"and --post-bands."
+            f"and blue, such as 3,2,1, or the names in order, such as B,G,R,NIR. If the dates differ, use `pre_bands` "
+            f"and `post_bands`."
         )
     return bands

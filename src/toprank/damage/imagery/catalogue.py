@@ -126,7 +126,7 @@ def _without_grey_copies(images: list[RasterFile], notes: list[str]) -> list[Ras
 
 def _check_pair(pre: list[RasterFile], post: list[RasterFile], extent: shapely.Geometry, notes: list[str]) -> None:
     if shared := {file.tile.path for file in pre} & {file.tile.path for file in post}:
-        raise InputError(f"{min(shared)} is in both --pre and --post. Give each date its own files.")
+        raise InputError(f"{min(shared)} is in both `pre` and `post`. Give each date its own files.")
     if not shapely.intersects([file.outline for file in pre], extent).any():
         raise InputError(
             f"The pre and post imagery do not overlap: pre is near {place(pre[0].outline)} and post near "
@@ -140,7 +140,7 @@ def _check_pair(pre: list[RasterFile], post: list[RasterFile], extent: shapely.G
         if before and after and (last := max(before))[0] > (first := min(after))[0]:
             message = f"The pre image {last[1]} ({last[0]}) is dated after the post image {first[1]} ({first[0]})."
             if certain_only:
-                raise InputError(f"{message} Swap --pre and --post, or give each only the files of its own side.")
+                raise InputError(f"{message} Swap `pre` and `post`, or give each only the files of its own side.")
             notes.append(f"{message} These may be the days the files were written; check that they are not swapped.")
 
 

@@ -94,18 +94,18 @@ def _crs_of(dataset: DatasetReader, given: str | None) -> str:
     if dataset.crs and (dataset.crs.is_projected or dataset.crs.is_geographic):
         return str(dataset.crs.to_wkt())
     if given is None:
-        raise InputError(f"{dataset.name} has no CRS. Give it with --crs, such as --crs EPSG:32637.")
+        raise InputError(f"{dataset.name} has no CRS. Give it with `crs`, such as EPSG:32637.")
     try:
         return pyproj.CRS.from_user_input(given).to_wkt()
     except pyproj.exceptions.CRSError as error:
-        raise InputError(f"--crs {given} is not a known CRS. Write it as in EPSG:32637.") from error
+        raise InputError(f"`crs` {given} is not a known CRS. Write it as in EPSG:32637.") from error
 
 
 def _locate(dataset: DatasetReader, crs: str) -> tuple[shapely.Polygon, float]:
     """The outline in longitude and latitude, and the pixel size on the ground."""
     frame = shapely.box(0, 0, dataset.width, dataset.height).segmentize(max(dataset.shape) / 8)
     x, y = dataset.transform @ tuple(shapely.get_coordinates(frame).T)
-    misplaced = InputError(f"The coordinates of {dataset.name} do not fit its CRS. Correct the CRS, or --crs.")
+    misplaced = InputError(f"The coordinates of {dataset.name} do not fit its CRS. Correct the CRS, or `crs`.")
     try:
         longitudes, latitudes = warp.transform(crs, "EPSG:4326", x, y)
     except READ_ERRORS as error:

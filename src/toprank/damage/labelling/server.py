@@ -57,7 +57,7 @@ def _listen(port: int | None) -> socket.socket:
     except OSError as error:
         if port is None:
             return _listen(0)
-        raise InputError(f"Cannot listen on port {port}: it is taken or not allowed. Give another --port.") from error
+        raise InputError(f"Cannot listen on port {port}: it is taken or not allowed. Give another `port`.") from error
     # Without this, each reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -51,12 +51,12 @@ def read_districts(
     source: str | Path | gpd.GeoDataFrame, footprints: Footprints, field: str | None, layer: str | None, crs: str | None
 ) -> Districts:
     into = Gatherer(name_of(source, "the table of districts"), crs)
-    rows = read_rows(source, into, LayerChoice(layer, option="--districts-layer"), [field or "name", "geometry", "wkt"])
+    rows = read_rows(source, into, LayerChoice(layer, option="`districts_layer`"), [field or "name", "geometry", "wkt"])
     table = require_geometry(rows, into.name).reset_index(drop=True)
     shapes, _ = usable_shapes(table.geometry)
     shapes = shapes.where(shapely.get_dimensions(shapes.to_numpy()) == 2)
     if shapes.isna().all():
-        raise InputError(f"{into.name} holds no polygons. Give --districts the outlines of the districts.")
+        raise InputError(f"{into.name} holds no polygons. Give `districts` the outlines of the districts.")
     # A long straight border bends in another CRS.
     edges = np.nan_to_num(shapely.length(shapes.to_numpy()), nan=1) * _LONGEST_EDGE
     shapes = gpd.GeoSeries(shapely.segmentize(shapes.to_numpy(), edges), crs=table.crs).to_crs(WGS84).to_numpy()
@@ -64,7 +64,7 @@ def read_districts(
     notes = list(into.notes)
     if missing := int(shapely.is_missing(shapes).sum()):
         notes.append(f"Districts in {into.name} that have no polygon, and so no buildings: {missing:,}.")
-    column = require_column(table, field, source=into.name, option="--district-field") if field else _named_by(table)
+    column = require_column(table, field, source=into.name, option="`district_field`") if field else _named_by(table)
     if column is None:
         notes.append(f"No column of {into.name} names the districts, so they are numbered. Try --district-field.")
     districts = Districts(_names(as_text(table[column]) if column else pd.Series("", table.index)), shapes, notes)

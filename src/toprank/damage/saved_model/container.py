@@ -29,7 +29,7 @@ def write_model_file(path: Path, facts: dict[str, Any], arrays: Arrays) -> None:
 
 def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
     if not path.is_file():
-        raise InputError(f"There is no file {path}. Give --model a file that --save-model wrote.")
+        raise InputError(f"There is no file {path}. Give `model` a file that `save_model` wrote.")
     if path.stat().st_size > LARGEST_BYTES:
         raise damaged(path, f"it is over {LARGEST_BYTES // 10**6} MB")
     try:
@@ -51,19 +51,19 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
 def check_writable(path: Path) -> None:
     """Refuse a path whose use would fail after the training, or would destroy a file of another kind."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --save-model the name of a file, such as town.toprank.")
+        raise InputError(f"{path} is a folder. Give `save_model` the name of a file, such as town.toprank.")
     if path.exists():
         with path.open("rb") as file:
             start = file.read(64)
         if start and _KEY.encode() not in start:
-            raise InputError(f"{path} exists and is not a saved model. Give --save-model another name.")
+            raise InputError(f"{path} exists and is not a saved model. Give `save_model` another name.")
     with atomic(path):
         pass
 
 
 def damaged(path: Path, reason: str) -> InputError:
     return InputError(
-        f"{path} is damaged or is not a toprank model: {reason}. Copy it again, or make a new one with --save-model."
+        f"{path} is damaged or is not a toprank model: {reason}. Copy it again, or make a new one with `save_model`."
     )
 
 

@@ -60,7 +60,7 @@ class Origin:
         if bands != self.bands or max(pixel_size / self.pixel_size, self.pixel_size / pixel_size) > _PIXEL_SIZE_RATIO:
             raise InputError(
                 f"The model expects {self.bands} imagery at about {self.pixel_size:g} m a pixel, and this is {bands} "
-                f"at {pixel_size:g} m. Rank without --model, or use one that was saved on imagery like this."
+                f"at {pixel_size:g} m. Rank without `model`, or use one that was saved on imagery like this."
             )
 
 
@@ -140,7 +140,7 @@ def _convolution_shapes() -> dict[str, tuple[int, ...]]:
 def _other_features(path: Path) -> InputError:
     return InputError(
         f"{path} was saved by a version of toprank that describes buildings differently. Use that version, or "
-        "make the model again from its labels with --save-model."
+        "make the model again from its labels with `save_model`."
     )
 
 

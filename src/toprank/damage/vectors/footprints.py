@@ -50,7 +50,7 @@ def read_footprints(
     """Read every building, or from a file of over 100,000 those within 100 m of `extent` (in EPSG:4326)."""
     area = None if extent is None or isinstance(source, pd.DataFrame) else _widened(extent)
     into = Gatherer(name_of(source, "the table of buildings"), crs, area, KEEP_ALL_UP_TO, progress)
-    choice = LayerChoice(layer, _BUILDING_LAYER, "--buildings-layer")
+    choice = LayerChoice(layer, _BUILDING_LAYER, "`buildings_layer`")
     table = require_geometry(read_rows(source, into, choice, [id_field or "id"]), into.name)
     notes = into.notes
     if not into.rows:
@@ -100,7 +100,7 @@ def _id_column(table: gpd.GeoDataFrame, id_field: str | None, source: str) -> st
         return column if column is not None and (as_text(table[column]) != "").any() else None
     if id_field == _BY_POSITION:
         return find_column(columns, id_field)
-    return require_column(columns, id_field, source=source, option="--id-field")
+    return require_column(columns, id_field, source=source, option="`id_field`")
 
 
 def _checked_ids(table: gpd.GeoDataFrame, column: str, source: str) -> pd.Index:
@@ -115,6 +115,6 @@ def _checked_ids(table: gpd.GeoDataFrame, column: str, source: str) -> pd.Index:
     unique = [name for name in plain if name != column and plain[name].notna().all() and plain[name].is_unique]
     others = f" (such as {listed(unique)})" if unique else ""
     raise InputError(
-        f"The column {column!r} of {source} {fault}. Correct it, name a unique column with --id-field{others}, "
-        f"or number the buildings by position with --id-field {_BY_POSITION}."
+        f"The column {column!r} of {source} {fault}. Correct it, name a unique column with `id_field`{others}, "
+        f"or set `id_field` to {_BY_POSITION} to number the buildings by position."
     )

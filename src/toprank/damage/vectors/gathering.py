@@ -110,7 +110,7 @@ class Gatherer:
         units = "" if could_be_degrees else ", which is not a longitude and latitude"
         error = MissingCrsError(
             f"{self.name} {cause}. A typical point is ({x:.8g}, {y:.8g}){units}. "
-            "Give its CRS with --crs, for example --crs EPSG:32637."
+            "Give its CRS with `crs`, for example EPSG:32637."
         )
         error.table = table
         raise error
@@ -119,7 +119,7 @@ class Gatherer:
         try:
             return None if self.given_crs is None else CRS.from_user_input(self.given_crs)
         except CRSError as error:
-            raise InputError(f"--crs {self.given_crs} is not a known CRS. Give a code such as EPSG:32637.") from error
+            raise InputError(f"`crs` {self.given_crs} is not a known CRS. Give a code such as EPSG:32637.") from error
 
 
 def attributes_of(batch: pa.Table | pa.RecordBatch, positions: NDArray[np.int64]) -> pd.DataFrame:

@@ -58,7 +58,7 @@ def label_column(table: pd.DataFrame, field: str | None, source: str) -> str:
     """The column named by `field`, or else the only one that has a known name, or else holds known grades."""
     columns = [name for name in table.columns if table[name].dtype.name != "geometry"]
     if field is not None:
-        return require_column(columns, field, source=source, option="--label-field")
+        return require_column(columns, field, source=source, option="`label_field`")
     if plain := find_column(columns, "destroyed"):
         return plain
     known_names = set(map(column_key, LABEL_COLUMNS))
@@ -67,10 +67,10 @@ def label_column(table: pd.DataFrame, field: str | None, source: str) -> str:
     if len(found) == 1:
         return str(found[0])
     if found:
-        raise InputError(f"{source} has several label columns: {listed(found, 30)}. Name one with --label-field.")
+        raise InputError(f"{source} has several label columns: {listed(found, 30)}. Name one with `label_field`.")
     raise InputError(
         f"{source} has no column 'destroyed', nor one of damage grades. Its columns are {listed(columns, 30)}. "
-        "Name one with --label-field, or add a column 'destroyed' of 1, 0 or blank."
+        "Name one with `label_field`, or add a column 'destroyed' of 1, 0 or blank."
     )
 
 
@@ -82,7 +82,7 @@ def read_grades(
     keys = [_key(value) for value in values]
     positives, negatives = _named(positive, keys), _named(negative, keys)
     if both := sorted(positives & negatives):
-        raise InputError(f"Both --positive and --negative name {listed(both)}. Give each value to one of them.")
+        raise InputError(f"Both `positive` and `negative` name {listed(both)}. Give each value to one of them.")
 
     codes = {key for key in keys if re.fullmatch(r"-?[\d.,]+", key)}
     meanings = dict(_WORDS)
@@ -102,7 +102,7 @@ def read_grades(
             raise InputError(
                 f"The {where} holds values whose meaning is not known: {listed(unknown, 30)}. "
                 + ("Agencies number their grades differently. " if codes else "")
-                + "Name those that mean destroyed with --positive and those that mean intact with --negative. "
+                + "Name those that mean destroyed with `positive` and those that mean intact with `negative`. "
                 "Any others then count as unknown."
             )
         notes.append(f"Neither --positive nor --negative names {listed(unknown, 30)}, so these count as unknown.")

@@ -67,7 +67,7 @@ def read_labels(
     """Read labels and match them to the footprints. With no `source`, `field` names a column of the footprints."""
     if source is None and field is None:
         if positive or negative:
-            raise InputError("--positive and --negative describe labels. Give --labels or --label-field too.")
+            raise InputError("`positive` and `negative` describe labels. Give `labels` or `label_field` too.")
         return _no_labels(footprints, [])
     if source is None:
         table, name, notes = footprints.table, "the table of buildings", []
@@ -99,7 +99,7 @@ def _read(
 ) -> pd.DataFrame:
     names = [*_id_names(footprints), *([field] if field else LABEL_COLUMNS)]
     try:
-        return read_rows(source, into, LayerChoice(layer, _LABEL_LAYER, "--labels-layer"), names)
+        return read_rows(source, into, LayerChoice(layer, _LABEL_LAYER, "`labels_layer`"), names)
     except MissingCrsError as error:
         # Plain numbers may be the file's own serial numbers, and only its places could show that.
         if not find_column(error.table.columns, *_id_names(footprints)) or footprints.ids.str.isdigit().all():
@@ -122,7 +122,7 @@ def _match(table: pd.DataFrame, footprints: Footprints, source: str) -> _Match:
     if (by_id < 0).all():
         raise InputError(
             f"No id in {source} matches a building. It has {listed(ids, 3)}, and the buildings have "
-            f"{listed(footprints.ids[:3])}. Name the footprints' matching column with --id-field."
+            f"{listed(footprints.ids[:3])}. Name the footprints' matching column with `id_field`."
         )
     return _Match(by_id, [name or f"label {row + 1}" for row, name in ids[by_id < 0].items()])
 
@@ -168,7 +168,7 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
         raise InputError(
             f"No label in {source} lies on a building or within {REACH_METRES} m of one. The first is {unmatched[0]}, "
             f"and the first building is at {building.x:.6f}, {building.y:.6f} (longitude, latitude). "
-            "Check the place, the order of the coordinates and --crs."
+            "Check the place, the order of the coordinates and `crs`."
         )
     return _Match(rows, unmatched, int(blocks.sum()), notes)
 
@@ -200,7 +200,7 @@ def _combined(grades: NDArray[np.int64], match: _Match, footprints: Footprints, 
         "blocks": f"Of those, {match.blocks:,} grade a whole block, which is not one building's label.",
         "conflicting": f"Buildings left unknown for conflicting labels: {len(conflicting):,} ({listed(conflicting)}).",
         "in_between": f"Buildings left unknown as their grade is between intact and destroyed: {in_between.sum():,}. "
-        "To use a grade, name it with --positive or --negative.",
+        "To use a grade, name it with `positive` or `negative`.",
     }
     notes = [*notes, *match.notes, *(sentence for name, sentence in sentences.items() if counts[name])]
     if counts["destroyed"] and not counts["intact"]:

@@ -50,12 +50,12 @@ def read_companies(path: Path, website_column: str | None, ticker_column: str | 
     given = filter(None, [website_column, ticker_column])
     table = read_table(path, [*given, *_WEBSITE_COLUMNS, *TICKER_COLUMNS, *NAME_COLUMNS])
     table = table.map(unescaped)
-    website = choose_column(table, website_column, _WEBSITE_COLUMNS, source=path, option="--website-column")
-    ticker = choose_column(table, ticker_column, TICKER_COLUMNS, source=path, option="--ticker-column")
+    website = choose_column(table, website_column, _WEBSITE_COLUMNS, source=path, option="`website_column`")
+    ticker = choose_column(table, ticker_column, TICKER_COLUMNS, source=path, option="`ticker_column`")
     if website is None and ticker is None:
         raise InputError(
             f"{path} has no column of websites or tickers. Its columns are: {', '.join(table.columns[:30])}. "
-            "Name one with --website-column or --ticker-column."
+            "Name one with `website_column` or `ticker_column`."
         )
     if table.empty:
         raise InputError(f"{path} has a header and no rows. Add the companies to collect.")

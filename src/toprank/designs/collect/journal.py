@@ -32,7 +32,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
         with closing(sqlite3.connect(path, isolation_level=None, timeout=0)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
             if database.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
-                raise InputError(f"{folder} was collected by a newer toprank. Upgrade, or choose another --out.")
+                raise InputError(f"{folder} was collected by a newer toprank. Upgrade, or choose another `out`.")
             database.executescript(
                 f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {_VERSION};
                 CREATE TABLE IF NOT EXISTS finished (kind TEXT, key TEXT, value TEXT, PRIMARY KEY (kind, key));"""

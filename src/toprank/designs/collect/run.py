@@ -39,9 +39,9 @@ class Manners:
 
     def __post_init__(self) -> None:
         if not (1 <= self.concurrency <= 1000 and self.per_host >= 1 and self.timeout > 0):
-            raise InputError("Give a --concurrency from 1 to 1000, and a --per-host and --timeout above 0.")
+            raise InputError("Give a `concurrency` from 1 to 1000, and a `per_host` and `timeout` above 0.")
         if self.contact and not (self.contact.isascii() and self.contact.isprintable()):
-            raise InputError(f"--contact must be one line of ASCII, such as an email address, not {self.contact!r}.")
+            raise InputError(f"`contact` must be one line of ASCII, such as an email address, not {self.contact!r}.")
         for address in filter(None, [*self.allow, self.wikidata_url]):
             if not site_urls(address):
                 raise InputError(f"{address!r} is not a web address. Write it as http://host:port.")
