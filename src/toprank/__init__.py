@@ -23,13 +23,15 @@ if TYPE_CHECKING:
     from toprank.rankers import TopPush as TopPush
     from toprank.rankers import ZeroOptimumError as ZeroOptimumError
 
+__version__ = "0.3.0"
+
 _EXPORTS = {
     "damage.api.compare": ["compare_damage"],
     "damage.api.rank": ["demo_damage", "rank_damage"],
     "designs.api": ["analyze_designs", "collect_icons", "demo_designs", "score_designs"],
     "damage.api.labelling": ["draw_audit", "export_labels", "import_labels", "serve_labelling", "suggest_labels"],
     "errors": ["ToprankError"],
-    "rankers": ["OneVsRestRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
+    "rankers": ["OneVsRestRanker", "PairwiseRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOMES)

@@ -6,10 +6,11 @@ import io
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from toprank import __version__
 from toprank.cli import damage, damage_compare, damage_label, demo, designs
 from toprank.errors import ToprankError
 
@@ -25,6 +26,19 @@ damage.app.add_typer(damage_compare.app)
 app.add_typer(damage.app, name="damage")
 app.add_typer(designs.app, name="designs")
 app.add_typer(demo.app, name="demo")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"toprank {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from toprank.encoder.calibration import dead_leaves
+from toprank.encoder.runtime import open_session
 
 Weights = Mapping[str, NDArray[np.float32]]
 
@@ -29,7 +28,7 @@ def build_model(weights: Weights) -> onnx.ModelProto:
     measuring = _Graph(weights, ranges=None)
     _resnet(measuring)
     model = measuring.model(measuring.activations, TensorProto.FLOAT)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = open_session(model.SerializeToString())
     values = session.run(None, {"images": dead_leaves(count=12, size=128)})
     ranges = {
         name: _rounded(np.quantile(value, [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE]))
@@ -38,6 +37,24 @@ def build_model(weights: Weights) -> onnx.ModelProto:
     graph = _Graph(weights, ranges)
     stages = [graph.node("Transpose", [stage], f"{stage}.nhwc", perm=[0, 2, 3, 1]) for stage in _resnet(graph)]
     return graph.model(stages, TensorProto.UINT8)
+
+
+def dead_leaves(count: int, size: int) -> NDArray[np.uint8]:
+    """Overlapping rectangles of power-law sizes, which have the edges and scales of photographs."""
+    # Of NumPy's generators, only this one promises the same numbers in every version.
+    random = np.random.RandomState(0)
+    rows, columns = np.mgrid[:size, :size]
+    pictures = np.full((count, size, size, 3), 128.0)
+    for picture in pictures:
+        saturation = random.uniform(5, 45)
+        for radius in np.sort(np.minimum(2 / random.uniform(size=250) ** 0.8, size / 2))[::-1]:
+            row, column, angle = random.uniform(0, [size, size, np.pi])
+            along = (rows - row) * np.cos(angle) + (columns - column) * np.sin(angle)
+            across = (columns - column) * np.cos(angle) - (rows - row) * np.sin(angle)
+            leaf = (np.abs(along) < radius) & (np.abs(across) < radius * random.uniform(0.2, 1))
+            picture[leaf] = random.uniform(10, 245) + random.normal(0, saturation, 3)
+        picture += random.normal(0, 3, picture.shape)
+    return pictures.clip(0, 255).astype(np.uint8)
 
 
 def _rounded(bounds: NDArray[np.float64]) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from toprank.encoder.runtime import open_session
 from toprank.errors import SetupError
 from toprank.io.files import atomic, user_cache
 
@@ -21,14 +22,7 @@ class Encoder:
     """Turns pictures into feature maps. One instance may be called from several threads."""
 
     def __init__(self, threads: int = 1) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        # Windows come in many shapes, and a memory plan kept for each would add up.
-        options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(prefetch(), options, providers=["CPUExecutionProvider"])
+        self._session = open_session(prefetch(), threads)
 
     def __call__(self, images: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
         """RGB (batch, height, width, 3) to one map a stage: (batch, height / stride, width / stride, channels).

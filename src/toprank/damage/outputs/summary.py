@@ -10,6 +10,7 @@ import pandas as pd
 import pyproj
 import rasterio
 
+from toprank import __version__
 from toprank.damage.core import Status
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
@@ -36,7 +37,7 @@ def summarise(
 ) -> dict[str, Any]:
     scored = int(table["score"].notna().sum())
     by_status = table["status"].value_counts().to_dict()
-    libraries = {name: version(name) for name in ("toprank", "numpy", "onnxruntime")}
+    libraries = {"toprank": __version__} | {name: version(name) for name in ("numpy", "onnxruntime")}
     east, north = features.footprint_shift
     return {
         "format_version": FORMAT_VERSION,

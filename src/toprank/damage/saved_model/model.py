@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from toprank import __version__
 from toprank.damage.cnn3d.kernels import Kernel, KernelHead, KernelName
 from toprank.damage.cnn3d.model import Cnn3d
 from toprank.damage.cnn3d.network import Form, Network, weight_shapes
@@ -76,7 +76,7 @@ class SavedModel:
         return CNN3D if self.cnn else DEFAULT
 
     def save(self, path: Path) -> None:
-        facts = {"method": self.method, "toprank": version("toprank"), "encoder": ENCODER_VERSION} | vars(self.origin)
+        facts = {"method": self.method, "toprank": __version__, "encoder": ENCODER_VERSION} | vars(self.origin)
         arrays: Arrays = {}
         for name, shapes in _HEAD_SHAPES.items():
             if head := getattr(self.heads, name):
