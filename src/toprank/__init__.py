@@ -31,7 +31,7 @@ _EXPORTS = {
     "designs.api": ["analyze_designs", "collect_icons", "demo_designs", "score_designs"],
     "damage.api.labelling": ["draw_audit", "export_labels", "import_labels", "serve_labelling", "suggest_labels"],
     "errors": ["ToprankError"],
-    "rankers": ["OneVsRestRanker", "PairwiseRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
+    "rankers": ["OneVsRestRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOMES)

@@ -124,20 +124,20 @@ def test_bad_input_is_refused_early_and_leaves_earlier_results(village, tmp_path
         "pre and post imagery do not overlap": {
             "pre": village.write(tmp_path / "far.tif", village.pre, transform=elsewhere)
         },
-        "--crs": {"post": village.write(tmp_path / "bare.tif", village.post, crs=None)},
+        "`crs`": {"post": village.write(tmp_path / "bare.tif", village.post, crs=None)},
         "Cannot read": {"post": tmp_path / "text.tif"},
         "Nothing is at": {"pre": tmp_path / "missing.tif"},
-        "both --pre and --post": {"pre": village.files.post},
-        "Swap --pre and --post": {"pre": village.files.post, "post": village.files.pre},
+        "both `pre` and `post`": {"pre": village.files.post},
+        "Swap `pre` and `post`": {"pre": village.files.post, "post": village.files.pre},
         "its own side": {
             "pre": [
                 village.files.pre,
                 village.write(tmp_path / "late.tif", village.post, tags={"ACQUISITION_DATE": "2030-07-01"}),
             ]
         },
-        "--id-field": {"buildings": village.buildings.assign(id="same")},
-        "With no --pre": {"pre": None},
-        "--footprint-shift": {"footprint_shift": "north"},
+        "`id_field`": {"buildings": village.buildings.assign(id="same")},
+        "With no `pre`": {"pre": None},
+        "`footprint_shift`": {"footprint_shift": "north"},
     }
     for message, options in cases.items():
         steps = []

@@ -47,7 +47,7 @@ def ranked(features, labels=None, **settings):
     labels = np.full(len(features.buildings), np.nan) if labels is None else labels
     method, training = Method(**settings), TrainingLabels(labels, np.ones(len(labels), bool))
     method.check(training, has_pre=True)
-    return method.rank(features, training, no_progress)
+    return method.rank(Scorer(features), training, no_progress)
 
 
 def auc(result, truth):
@@ -160,10 +160,10 @@ def test_options_that_cannot_work_are_refused_and_lose_nothing(first, tmp_path):
     features, labels, path = first
     (notes := tmp_path / "labels.csv").write_text("id,destroyed\n")
     for given, settings, message in (
-        (None, {"save_model": tmp_path / "model"}, "Give --labels"),
+        (None, {"save_model": tmp_path / "model"}, "Give `labels`"),
         (labels, {"save_model": notes}, "exists and is not a saved model"),
         (labels, {"save_model": tmp_path}, "is a folder"),
-        (labels, {"save_model": path, "model": path}, "cannot go with --model"),
+        (labels, {"save_model": path, "model": path}, "cannot go with `model`"),
         (None, {"model": path, "name": "cnn3d"}, "holds a default model"),
         (None, {"model": tmp_path / "absent"}, "There is no file"),
     ):

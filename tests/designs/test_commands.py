@@ -90,14 +90,14 @@ def test_the_papers_setting_on_a_messy_folder(logos, toprank, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"features": "sift"}, "--features"),
-        ({"ranker": "best"}, "--ranker"),
-        ({"k": 1}, "--ranker toppush"),
-        ({"alpha": float("nan")}, "--alpha"),
+        ({"features": "sift"}, "`features`"),
+        ({"ranker": "best"}, "`ranker`"),
+        ({"k": 1}, "`ranker` toppush"),
+        ({"alpha": float("nan")}, "`alpha`"),
         ({"class_column": "trade"}, "no column 'trade'"),
         ({"class_column": "name"}, "At least two classes"),
         ({"image_column": "name"}, "No image could be used"),
-        ({"roc_class": "Mining"}, "--roc-class"),
+        ({"roc_class": "Mining"}, "`roc_class`"),
     ],
 )
 def test_bad_options_write_nothing(logos, tmp_path, options, message):

@@ -40,7 +40,7 @@ def test_folder_ignores_clutter_and_its_own_results(tmp_path):
 
 def test_messages_name_the_fix(tmp_path):
     (tmp_path / "t.csv").write_text("icon,trade\na.png,x\n")
-    with pytest.raises(InputError, match=r"--class-column.*icon, trade"):
+    with pytest.raises(InputError, match=r"`class_column`.*icon, trade"):
         listed(tmp_path / "t.csv")
     with pytest.raises(InputError, match="no subfolders"):
         listed(tmp_path)

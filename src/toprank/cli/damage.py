@@ -9,7 +9,7 @@ from toprank.cli import damage_options as options
 from toprank.cli.console import progress_display
 
 if TYPE_CHECKING:
-    from toprank.damage.pipeline import DamageResult
+    from toprank.damage.outputs.writer import DamageResult
 
 app = typer.Typer(help="Rank buildings by how likely they are to have collapsed.", no_args_is_help=True)
 
@@ -18,10 +18,14 @@ app = typer.Typer(help="Rank buildings by how likely they are to have collapsed.
 def rank(
     *,
     pre: options.Pre = None,
-    post: options.Post,
-    buildings: options.Buildings,
+    post: options.Post = None,
+    buildings: options.Buildings = None,
     out: options.Out,
     labels: options.Labels = None,
+    event: options.Event = None,
+    date: options.EventDate = None,
+    area: options.Area = None,
+    catalog: options.Catalog = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The report's title, such as the town.")] = None,
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="default, or cnn3d: a 3D CNN trained on --labels.")
@@ -31,10 +35,15 @@ def rank(
     districts: Annotated[str | None, typer.Option(metavar="FILE", help="Polygons to count the buildings by.")] = None,
     district_field: Annotated[str | None, typer.Option(metavar="COLUMN", help="The districts' names.")] = None,
     districts_layer: options.Layer = None,
+    facilities: Annotated[str | None, typer.Option(metavar="FILE", help="Hospitals, schools and the like.")] = None,
+    population: Annotated[
+        str | None, typer.Option(metavar="RASTER", help="People per pixel, for the roll-ups.")
+    ] = None,
     cell: Annotated[
         int | None, typer.Option(metavar="METRES", help="The side of a grid cell. By default it suits the area.")
     ] = None,
     top: Annotated[int, typer.Option(metavar="COUNT", help="How many buildings the printable list shows.")] = 30,
+    trust_labels: options.TrustLabels = False,
     id_field: options.IdField = None,
     label_field: options.LabelField = None,
     positive: options.Positive = None,
@@ -45,13 +54,15 @@ def rank(
     bands: options.Bands = None,
     pre_bands: options.OneDateBands = None,
     post_bands: options.OneDateBands = None,
+    pre_date: options.Date = None,
+    post_date: options.Date = None,
     cloud_mask: options.CloudMask = None,
     pre_cloud_mask: options.PreCloudMask = None,
     footprint_shift: options.FootprintShift = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Rank every building from images before and after."""
-    given = dict(locals())
+    given = options.as_arguments(locals())
     from toprank.damage.api.rank import rank_damage
 
     with progress_display() as progress:
@@ -79,6 +90,6 @@ def show_result(result: "DamageResult") -> None:
     if summary["estimate"]:
         typer.echo(" ".join(sentences(summary["estimate"])))
     elif not metrics:
-        typer.echo("The order is relative: an undamaged district has a top too.")
+        typer.echo("Scores are relative: a high rank does not imply damage.")
     typer.echo(f"For the teams: {result.inspection_list}")
     typer.echo(f"Report: {result.report}")

@@ -14,8 +14,8 @@ app = typer.Typer()
 def compare(
     *,
     pre: options.Pre = None,
-    post: options.Post,
-    buildings: options.Buildings,
+    post: options.Post = None,
+    buildings: options.Buildings = None,
     out: options.Out,
     labels: options.Labels = None,
     split: Annotated[
@@ -36,13 +36,15 @@ def compare(
     bands: options.Bands = None,
     pre_bands: options.OneDateBands = None,
     post_bands: options.OneDateBands = None,
+    pre_date: options.Date = None,
+    post_date: options.Date = None,
     cloud_mask: options.CloudMask = None,
     pre_cloud_mask: options.PreCloudMask = None,
     footprint_shift: options.FootprintShift = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Test the earthquake paper's methods and the default on your labels. Needs --pre and --labels."""
-    given = dict(locals())
+    given = options.as_arguments(locals())
     from toprank.damage.api.compare import compare_damage
 
     with progress_display() as progress:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import pandas as pd
 
+from toprank.damage.core import Values
 from toprank.damage.imagery.catalogue import Catalogue, Delivery, describe
+from toprank.damage.preprocessing.built_up import built_up_cells
 from toprank.damage.sources.files import without_secrets
-from toprank.damage.vectors import Footprints, Labels, read_footprints, read_labels
+from toprank.damage.vectors import Footprints, read_footprints
+from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.progress import Progress
 
@@ -22,18 +25,13 @@ _FURTHEST_SHIFT_METRES = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """The command's options of the same names."""
+    """The arguments of `rank_damage` that name the imagery and the footprints."""
 
     post: Paths
     buildings: str | Path | gpd.GeoDataFrame
     pre: Paths | None = None
-    labels: str | Path | pd.DataFrame | None = None
     id_field: str | None = None
-    label_field: str | None = None
-    positive: Sequence[str] | None = None
-    negative: Sequence[str] | None = None
     buildings_layer: str | None = None
-    labels_layer: str | None = None
     crs: str | None = None
     bands: str | Sequence[int | str] | None = None
     pre_bands: str | Sequence[int | str] | None = None
@@ -43,7 +41,12 @@ class Inputs:
     footprint_shift: str | tuple[float, float] = "auto"
     scheduler: str | None = None
 
-    def read(self, progress: Progress) -> "LoadedInputs":
+    @property
+    def ranks_cells(self) -> bool:
+        """Whether cells of built-up ground stand in for footprints."""
+        return isinstance(self.buildings, str) and self.buildings == "grid"
+
+    def read(self, workspace: Workspace, progress: Progress) -> "LoadedInputs":
         shift = _parse_shift(self.footprint_shift)
         deliveries = [
             Delivery("pre", _listed(self.pre), _as_text(self.pre_bands or self.bands), _listed(self.pre_cloud_mask)),
@@ -52,38 +55,31 @@ class Inputs:
         if not deliveries[1].images:
             raise InputError("No post imagery was given. Name it with `post`.")
         catalogue = describe([delivery for delivery in deliveries if delivery.images], self.crs, progress)
+        buildings = self.buildings
+        if self.ranks_cells:
+            buildings = built_up_cells(catalogue.scene, workspace, self.scheduler, progress)
         footprints = read_footprints(
-            self.buildings,
+            buildings,
             id_field=self.id_field,
             crs=self.crs,
             layer=self.buildings_layer,
             extent=catalogue.extent,
             progress=progress,
         )
-        labels = None
-        if self.labels is not None or self.label_field is not None:
-            labels = read_labels(
-                self.labels,
-                footprints,
-                field=self.label_field,
-                positive=self.positive or (),
-                negative=self.negative or (),
-                crs=self.crs,
-                layer=self.labels_layer,
-            )
-        return LoadedInputs(self, catalogue, footprints, labels, shift)
+        return LoadedInputs(self, catalogue, footprints, shift)
 
-    def described(self) -> dict[str, Any]:
-        """The options that were given, as JSON values."""
 
-        def plain(value: object) -> object:
-            if isinstance(value, pd.DataFrame):
-                return f"a table of {len(value):,} rows"
-            if isinstance(value, list | tuple):
-                return list(map(plain, value))
-            return without_secrets(str(value))
+def described(options: Any) -> dict[str, Any]:
+    """The fields of a record of options that were given, as JSON values with no secrets."""
 
-        return {each.name: plain(value) for each in fields(self) if (value := getattr(self, each.name)) is not None}
+    def plain(value: object) -> object:
+        if isinstance(value, pd.DataFrame):
+            return f"a table of {len(value):,} rows"
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        return without_secrets(str(value))
+
+    return {each.name: plain(value) for each in fields(options) if (value := getattr(options, each.name)) is not None}
 
 
 @dataclass(frozen=True)
@@ -91,8 +87,13 @@ class LoadedInputs:
     inputs: Inputs
     catalogue: Catalogue
     footprints: Footprints
-    labels: Labels | None
     footprint_shift: tuple[float, float] | None
+    credits: list[dict[str, str]] = field(default_factory=list)
+    """The open data that was fetched, each with its `kind`, `provider`, `name`, `licence` and `url`."""
+    intensity: Values | None = None
+    """The Modified Mercalli intensity of shaking at each footprint."""
+    intensity_contours: gpd.GeoDataFrame | None = None
+    """Lines of equal `intensity`."""
 
     @property
     def has_pre(self) -> bool:
@@ -100,7 +101,7 @@ class LoadedInputs:
 
     @property
     def notes(self) -> list[str]:
-        return self.footprints.notes + (self.labels.notes if self.labels else [])
+        return self.footprints.notes
 
 
 def _listed(paths: Paths | None) -> Sequence[str | Path]:

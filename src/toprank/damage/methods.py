@@ -1,6 +1,6 @@
 """Runs the chosen method on an analysed scene."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from toprank.damage.core import Values
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.labels.merging import TrainingLabels
 from toprank.damage.ranking.cross_validation import MIN_OF_EACH, Accuracy, assess, spatial_folds
-from toprank.damage.ranking.label_checks import check_labels
 from toprank.damage.ranking.scorer import Model, Scorer
 from toprank.damage.saved_model.container import check_writable
 from toprank.damage.saved_model.model import CNN3D, DEFAULT, Origin, SavedModel
@@ -33,13 +32,18 @@ class Ranking:
     accuracy: Accuracy | None = None
     notes: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
+    held_out: Values | None = None
+    """For each labelled building that can be tested, its score by a model that saw no label from its block."""
+    severity: dict[str, Any] | None = None
+    """Whether the scene shows widespread collapse: a `level`, "widespread" or "little", and a `sentence`."""
+    alarms: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Method:
     """The settings that decide how features become scores."""
 
-    name: str | None = None
+    method: str | None = None
     model: str | Path | None = None
     save_model: str | Path | None = None
 
@@ -65,14 +69,11 @@ class Method:
                 raise InputError("`save_model` keeps what labels teach. Give `labels` with some destroyed buildings.")
             check_writable(Path(self.save_model))
 
-    def rank(self, features: BuildingFeatures, training: TrainingLabels, progress: Progress) -> Ranking:
-        labels = np.where(features.seen, training.labels, np.nan)
-        scorer = Scorer(features)
+    def rank(self, scorer: Scorer, training: TrainingLabels, progress: Progress) -> Ranking:
+        labels = np.where(scorer.features.seen, training.labels, np.nan)
         if self._method == CNN3D and not self._saved:
-            ranking = self._by_new_network(scorer, labels, progress)
-        else:
-            ranking = self._by_encoder(scorer, labels, training.testable, progress)
-        return replace(ranking, notes=ranking.notes + check_labels(labels, training.testable, scorer))
+            return self._by_new_network(scorer, labels, progress)
+        return self._by_encoder(scorer, labels, training.testable, progress)
 
     @cached_property
     def _saved(self) -> SavedModel | None:
@@ -80,9 +81,9 @@ class Method:
 
     @cached_property
     def _method(self) -> str:
-        name = self.name.strip().lower() if self.name else None
+        name = self.method.strip().lower() if self.method else None
         if name not in (None, DEFAULT, CNN3D):
-            raise InputError(f"`method` takes {DEFAULT} or {CNN3D}. Got {self.name}.")
+            raise InputError(f"`method` takes {DEFAULT} or {CNN3D}. Got {self.method}.")
         if self._saved and name not in (None, self._saved.method):
             raise InputError(f"{self.model} holds a {self._saved.method} model, not {name}. Leave out `method`.")
         return self._saved.method if self._saved else name or DEFAULT
@@ -132,8 +133,14 @@ class Method:
                 f"No held-out AUC is stated: that takes at least {MIN_OF_EACH} destroyed and {MIN_OF_EACH} "
                 f"intact buildings, from several parts of the area, that no ranking or audit chose."
             )
-        accuracy = assess(features, folds, folds.held_out(scores[:, 1:])) if folds else None
-        return Ranking(scores[:, 0], self._basis(features, count if trained else 0), accuracy, notes, self._settings)
+        accuracy = held_out = None
+        if folds:
+            held_out = np.full(len(labels), np.nan)
+            held_out[folds.rows] = folds.held_out(scores[:, 1:])
+            accuracy = assess(features, folds, held_out[folds.rows])
+        return Ranking(
+            scores[:, 0], self._basis(features, count if trained else 0), accuracy, notes, self._settings, held_out
+        )
 
     def _basis(self, features: BuildingFeatures, labelled: int) -> str:
         local = f"{labelled:,} labelled buildings" if labelled else "change between the images"

@@ -129,7 +129,7 @@ def test_both_kinds_are_kept_for_tuning_even_where_labels_are_bunched(trained, t
     ("changes", "message"),
     [
         ({"labels": None}, "at least 5 destroyed"),
-        ({"pre": None}, "Give --pre"),
+        ({"pre": None}, "Give `pre`"),
         ({"method": "resnet"}, "default or cnn3d"),
     ],
 )

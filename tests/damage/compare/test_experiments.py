@@ -12,7 +12,9 @@ from toprank.damage.compare.coarse import coarsened
 from toprank.damage.compare.experiments import run_experiments, undersample
 from toprank.damage.compare.splits import hold_out
 from toprank.damage.demo import write_town
+from toprank.damage.features import extract
 from toprank.damage.inputs import Inputs
+from toprank.damage.vectors import read_labels
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.progress import no_progress
@@ -25,19 +27,19 @@ def scene(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def loaded(scene):
-    return Inputs(**scene).read(no_progress)
+def loaded(scene, tmp_path_factory):
+    inputs = Inputs(pre=scene["pre"], post=scene["post"], buildings=scene["buildings"])
+    return inputs.read(Workspace(tmp_path_factory.mktemp("run")), no_progress)
 
 
 @pytest.fixture(scope="module")
 def features(loaded, tmp_path_factory):
-    with loaded.analysed(Workspace(tmp_path_factory.mktemp("run")), no_progress) as features:
-        return features
+    return extract(loaded, Workspace(tmp_path_factory.mktemp("run")), no_progress)
 
 
 @pytest.fixture
-def labels(loaded):
-    return loaded.labels.values
+def labels(loaded, scene):
+    return read_labels(scene["labels"], loaded.footprints).values
 
 
 def test_no_test_label_and_no_other_test_building_reaches_a_score(features, labels, monkeypatch):
@@ -61,7 +63,7 @@ def test_the_random_split_is_the_papers_and_tests_no_label_that_a_ranking_picked
 
 def test_labels_in_one_spot_cannot_make_spatial_folds(features, labels):
     bunched = replace(features, footprints=replace(features.footprints, centres=features.footprints.centres / 100))
-    with pytest.raises(InputError, match="--split random"):
+    with pytest.raises(InputError, match="`split` random"):
         hold_out(bunched, labels, np.ones(len(labels), bool), "spatial")
 
 
@@ -94,7 +96,7 @@ def test_a_coarse_pixel_is_the_mean_of_the_ground_that_it_covers(loaded, scene, 
     [
         ({"labels": None}, "at least 10 destroyed"),
         ({"labels": pd.DataFrame({"id": ["b0001", "b0002"], "destroyed": [1, 0]})}, "has 1 and 1"),
-        ({"pre": None}, "Give --pre"),
+        ({"pre": None}, "Give `pre`"),
         ({"split": "halves"}, "spatial or random"),
         ({"resolution": 0}, "from 0.5 to 5"),
         ({"resolution": float("nan")}, "from 0.5 to 5"),

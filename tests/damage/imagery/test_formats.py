@@ -108,7 +108,7 @@ def test_poorer_imagery_still_finds_what_fell(village, tmp_path, form):
 
 def test_unnamed_bands_are_not_guessed(village, tmp_path):
     post = village.write(tmp_path / "post.tif", village.post[[2, 1, 0, 1]].astype("uint16"))
-    with pytest.raises(ToprankError, match="--bands"):
+    with pytest.raises(ToprankError, match="`bands`"):
         village.rank(post=post)
     with pytest.raises(ToprankError, match="do not fit"):
         village.rank(post=post, post_bands="7,2,1")

@@ -44,9 +44,9 @@ def test_rollups_agree_with_a_spatial_join_and_add_up(town, tmp_path):
         ({"districts": districts().iloc[3:]}, "No building lies in a district"),
         ({"districts": districts().set_geometry(districts().centroid)}, "no polygons"),
         ({"districts": districts(name="a"), "district_field": "ward"}, "no column 'ward'"),
-        ({"district_field": "ward"}, "Give --districts"),
-        ({"top": 0}, "--top"),
-        ({"cell": 1}, "--cell"),
+        ({"district_field": "ward"}, "Give `districts`"),
+        ({"top": 0}, "`top`"),
+        ({"cell": 1}, "`cell`"),
     ],
 )
 def test_bad_options_fail_before_any_work(town, tmp_path, options, message):

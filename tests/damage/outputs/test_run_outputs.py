@@ -75,13 +75,6 @@ def test_every_style_rule_is_valid_and_each_building_meets_exactly_one(town):
             assert database.execute(f"SELECT DISTINCT {met} FROM {layer}").fetchall() == [(1,)]
 
 
-def test_buildings_that_only_labels_could_rank_get_a_note(village, tmp_path):
-    west = village.write(tmp_path / "west.tif", village.pre[:, :, :400])
-    table = village.rank(pre=west)
-    assert f"only the post image shows them: {table['score'].isna().sum()}. Labels" in table.attrs["notes"][-1]
-    assert not any("only the post" in note for note in village.clean.attrs["notes"])
-
-
 def test_an_input_is_never_overwritten(town):
     before = (town.run / "inspection.csv").read_bytes()
     with pytest.raises(InputError, match="replaces"):

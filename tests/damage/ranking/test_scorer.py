@@ -55,7 +55,7 @@ def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, mon
     heads, members = scorer.paired, scorer.paired.matrix
     (head,) = heads.fit([truth[members.rows]])
     everyone = np.arange(len(members))
-    features = members.features(everyone)
+    features = members.standardised(everyone)
     context = features[members.neighbours].mean(axis=1)[:, : len(head.context)]
     assert np.allclose(members.context(everyone, len(head.context)), context, atol=1e-4)
     plain = features @ head.own + context @ head.context + heads._summaries @ head.summaries

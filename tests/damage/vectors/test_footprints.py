@@ -61,9 +61,9 @@ def test_choosing_the_id(street):
     assert list(read_footprints(street.set_index("id")).ids) == list(street["id"])
     assert list(read_footprints(street.assign(id=None)[3:]).ids) == list("012")
     assert list(read_footprints(street.assign(id=0), id_field="row").ids) == list("012345")
-    with pytest.raises(InputError, match=r"no column 'osm_id'.*--id-field"):
+    with pytest.raises(InputError, match=r"no column 'osm_id'.*`id_field`"):
         read_footprints(street, id_field="osm_id")
-    with pytest.raises(InputError, match=r"duplicate ids: '0'.*--id-field \(such as 'floors'\)"):
+    with pytest.raises(InputError, match=r"duplicate ids: '0'.*`id_field` \(such as 'floors'\)"):
         read_footprints(street.assign(id=0))
 
 

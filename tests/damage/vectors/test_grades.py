@@ -45,7 +45,7 @@ def test_known_words_need_no_options(name, cells, expected):
     ],
 )
 def test_unknown_values_are_listed_and_never_guessed(name, cells, options, listed):
-    with pytest.raises(InputError, match=f"not known: {listed}\\. .*--positive.*--negative"):
+    with pytest.raises(InputError, match=f"not known: {listed}\\. .*`positive`.*`negative`"):
         graded(name, cells, **options)
 
 
@@ -67,7 +67,7 @@ def test_options_settle_the_meaning(name, cells, positive, negative, expected):
 
 
 def test_a_value_cannot_mean_both():
-    with pytest.raises(InputError, match="Both --positive and --negative name 'a'"):
+    with pytest.raises(InputError, match="Both `positive` and `negative` name 'a'"):
         graded("state", ["a"], ["a"], ["A"])
 
 
@@ -86,5 +86,5 @@ def test_finding_the_column(columns, field, expected):
 
 @pytest.mark.parametrize("columns", [{"Main_Dmg": "Damaged", "Main_Dmg_2": "Destroyed"}, {"floors": 1}])
 def test_no_column_or_several_is_an_error(columns):
-    with pytest.raises(InputError, match="--label-field"):
+    with pytest.raises(InputError, match="`label_field`"):
         label_column(pd.DataFrame([columns]), None, "labels.csv")

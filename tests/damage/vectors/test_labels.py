@@ -54,7 +54,7 @@ def test_a_column_of_the_footprints(street):
     footprints = read_footprints(street.assign(Grade=["Destroyed", "Damaged", None, "no-damage", "", "Destroyed"]))
     assert spelt(read_labels(None, footprints, field="grade")) == "1??0?1"
     assert spelt(read_labels(None, footprints)) == "......"
-    with pytest.raises(InputError, match="--label-field"):
+    with pytest.raises(InputError, match="`label_field`"):
         read_labels(None, footprints, field="damage")
 
 
@@ -66,12 +66,12 @@ def test_no_rows_is_no_labels(footprints, saved):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,destroyed\nx1,1\n", r"No id .* 'x1'.*'007'.*--id-field"),
+        ("id,destroyed\nx1,1\n", r"No id .* 'x1'.*'007'.*`id_field`"),
         ("name,destroyed\nb2,1\n", "no column 'id' and no coordinates"),
         ("b2,1\n", "no column .destroyed."),
         ("lon,lat,destroyed\n-94.5,37.1,1\n", r"No label .* -94\.500000, 37\.100000"),
         ("id,lon,lat,destroyed\nb2,-94.5,37.1,1\n", "No label"),
-        ("x,y,destroyed\n250005,4010005,1\n", "--crs"),
+        ("x,y,destroyed\n250005,4010005,1\n", "`crs`"),
     ],
 )
 def test_labels_that_match_nothing_are_an_error(text, message, footprints, saved):

@@ -174,7 +174,7 @@ def test_a_missing_crs_is_asked_for_and_a_stated_one_wins(street, tmp_path):
     path = WRITERS["shp"](street.to_crs(32637), tmp_path)
     assert read_vector(path, crs="EPSG:3857").crs == "EPSG:32637"
     path.with_suffix(".prj").unlink()
-    with pytest.raises(InputError, match=r"states no CRS.*--crs"):
+    with pytest.raises(InputError, match=r"states no CRS.*`crs`"):
         read_vector(path)
     with pytest.raises(InputError, match="not a known CRS"):
         read_vector(path, crs="UTM please")
@@ -184,7 +184,7 @@ def test_a_missing_crs_is_asked_for_and_a_stated_one_wins(street, tmp_path):
 def test_geojson_in_metres_is_not_taken_for_degrees(street, saved):
     features = list(street.to_crs(32637).iterfeatures(drop_id=True))
     path = saved(json.dumps({"type": "FeatureCollection", "features": features}), "town.geojson")
-    with pytest.raises(InputError, match=r"longitude and latitude.*--crs"):
+    with pytest.raises(InputError, match=r"longitude and latitude.*`crs`"):
         read_vector(path)
     assert same_shapes(read_vector(path, crs="EPSG:32637").geometry.to_crs(4326), street.geometry)
 
@@ -210,7 +210,7 @@ def test_layers_are_chosen_only_where_one_is_plainly_meant(street, tmp_path):
     street.to_file(path, layer="buildings")
     assert len(read_footprints(path).ids) == 6
     street[:2].to_file(path, layer="old_buildings")
-    with pytest.raises(InputError, match=r"'roads', 'buildings', 'old_buildings'.*--buildings-layer"):
+    with pytest.raises(InputError, match=r"'roads', 'buildings', 'old_buildings'.*`buildings_layer`"):
         read_footprints(path)
     assert [len(read_footprints(path, layer=name).ids) for name in ("buildings", "OLD")] == [6, 2]
     with pytest.raises(InputError, match="no one layer called 'rivers'"):
@@ -244,7 +244,7 @@ def test_geojson_lines_cut_short(street, saved):
         ("a.csv", "id,floors\n1,2\n", "has no geometry"),
         ("a.csv", "id,geometry\n", "no buildings"),
         ("a.csv", "id,lon,lat\n1,36.1,36.2\n2,36.1,36°12'N\n", "Row 3 .* plain decimal"),
-        ("a.csv", "id,x,y\n1,250000,4010000\n", "--crs"),
+        ("a.csv", "id,x,y\n1,250000,4010000\n", "`crs`"),
     ],
 )
 def test_bad_files_name_their_cause(name, text, message, saved):

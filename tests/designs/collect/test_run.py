@@ -80,7 +80,7 @@ def test_a_newer_collection_is_refused(collect, tmp_path):
 
 def test_bad_tables_say_what_to_do(tmp_path):
     (tmp_path / "icons.csv").write_text("name,town\nA,B\n")
-    with pytest.raises(InputError, match="--website-column"):
+    with pytest.raises(InputError, match="`website_column`"):
         collect_icons(tmp_path / "icons.csv", tmp_path / "out", wikidata=False)
     with pytest.raises(InputError, match="replaces"):
         collect_icons(tmp_path / "icons.csv", tmp_path, wikidata=False)

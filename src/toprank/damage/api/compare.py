@@ -1,10 +1,11 @@
 """`toprank damage compare` as a function."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from toprank.damage.api.arguments import Bands, Layer, Paths, Table, options_of
 from toprank.damage.cnn3d.split import require_pre, require_torch
 from toprank.damage.compare.coarse import check_resolution, coarsened
 from toprank.damage.compare.report import compare_report
@@ -12,6 +13,7 @@ from toprank.damage.compare.result import HELD_OUT_FILE, REPORT_FILE, TABLE_FILE
 from toprank.damage.compare.splits import RANDOM, SPATIAL, hold_out, require_enough
 from toprank.damage.features import BuildingFeatures, extract
 from toprank.damage.inputs import Inputs
+from toprank.damage.labels.files import LabelOptions
 from toprank.damage.labels.merging import FileLabels
 from toprank.damage.ranking.cross_validation import BLOCK_METRES, Folds
 from toprank.damage.sources.files import without_secrets
@@ -25,39 +27,86 @@ _WORK_FOLDER = "comparison-work"
 
 def compare_damage(
     *,
+    pre: Paths | None = None,
+    post: Paths | None = None,
+    buildings: Layer | Sequence[Layer] | None = None,
     out: str | Path,
+    labels: Table | Sequence[Table] | None = None,
     split: str = SPATIAL,
     resolution: float | None = None,
     title: str | None = None,
+    id_field: str | None = None,
+    label_field: str | None = None,
+    positive: Sequence[str] | None = None,
+    negative: Sequence[str] | None = None,
+    buildings_layer: str | None = None,
+    labels_layer: str | None = None,
+    crs: str | None = None,
+    bands: Bands | None = None,
+    pre_bands: Bands | None = None,
+    post_bands: Bands | None = None,
+    pre_date: str | None = None,
+    post_date: str | None = None,
+    cloud_mask: Paths | None = None,
+    pre_cloud_mask: Paths | None = None,
+    footprint_shift: str | tuple[float, float] = "auto",
+    scheduler: str | None = None,
     progress: Progress = no_progress,
-    **options: Any,
 ) -> Comparison:
-    """Train and test the earthquake paper's methods and toprank's own on one scene, and write the results to `out`.
+    """Train and test the earthquake paper's methods and toprank's own on one labelled scene. Needs PyTorch.
 
-    `split` is "spatial" for five folds of whole blocks, or "random" for the paper's balanced test set. `resolution`
-    coarsens the imagery to that many metres a pixel. The other options are those of `rank_damage` that name the
-    scene: `pre`, `post`, `buildings`, `labels` and the rest of `Inputs`.
+    Parameters
+    ----------
+    pre, post, buildings, labels
+        As for `rank_damage`. All four are needed.
+    out : path
+        The folder for `comparison.csv`, `held_out.csv` and `comparison.html`.
+    split : {"spatial", "random"}, default="spatial"
+        Five folds of whole 200 m blocks, or the paper's balanced random test set.
+    resolution : float, optional
+        Coarsen the imagery to this many metres a pixel first, from 0.5 to 5.
+    title : str, optional
+        The report's title.
+    id_field, label_field, positive, negative, buildings_layer, labels_layer, crs, bands, pre_bands, post_bands
+        As for `rank_damage`.
+    pre_date, post_date, cloud_mask, pre_cloud_mask, footprint_shift, scheduler, progress
+        As for `rank_damage`.
+
+    Returns
+    -------
+    Comparison
+        `table` and `held_out` (DataFrames), `measured_on`, `notes`, and the paths `out` and `report`.
+
+    Examples
+    --------
+    >>> from toprank import compare_damage
+    >>> compare_damage(
+    ...     pre="pre.tif", post="post.tif", buildings="buildings.gpkg", labels="labels.csv", out="comparison"
+    ... ).table  # doctest: +SKIP
     """
-    out, inputs, split = Path(out), Inputs(**options), split.strip().lower()
-    _check(out, inputs, split, resolution)
-    loaded = inputs.read(progress)
+    given = dict(locals())
+    out, split = Path(out), split.strip().lower()
+    _check(out, split, resolution)
+    refuse_to_overwrite([buildings, labels], out, [TABLE_FILE, HELD_OUT_FILE])
+    # A cache of its own, since `out` may hold a ranking whose features must survive.
+    workspace = Workspace(out / _WORK_FOLDER)
+    loaded = options_of(Inputs, given).read(workspace, progress)
     require_pre(loaded.has_pre)
-    supplied = FileLabels.of(loaded)
+    read = options_of(LabelOptions, given).read(loaded)
+    supplied = read.labels
     require_enough(supplied.values, ~supplied.model_selected)
     # These need PyTorch, whose absence has been explained by now.
     from toprank.damage.compare.experiments import run_experiments
     from toprank.damage.compare.tables import comparison_table, held_out_table
 
-    # A cache of its own, since `out` may hold a ranking whose features must survive.
-    workspace = Workspace(out / _WORK_FOLDER)
     if resolution is not None:
         loaded = coarsened(loaded, resolution, workspace, progress)
     with workspace.locked():
         features = extract(loaded, workspace, progress)
-        labels = np.where(features.paired, supplied.values, np.nan)
-        folds = hold_out(features, labels, ~supplied.model_selected, split)
-        results = run_experiments(features, labels, folds, progress)
-        notes = loaded.notes + features.notes + _left_out(features, supplied)
+        known = np.where(features.paired, supplied.values, np.nan)
+        folds = hold_out(features, known, ~supplied.model_selected, split)
+        results = run_experiments(features, known, folds, progress)
+        notes = features.alarms + loaded.notes + read.notes + features.notes + _left_out(features, supplied)
         comparison = Comparison(
             out,
             comparison_table(folds, results, progress),
@@ -73,7 +122,7 @@ def compare_damage(
     return comparison
 
 
-def _check(out: Path, inputs: Inputs, split: str, resolution: float | None) -> None:
+def _check(out: Path, split: str, resolution: float | None) -> None:
     require_torch()
     if split not in (SPATIAL, RANDOM):
         raise InputError(f"`split` takes {SPATIAL} or {RANDOM}. Got {split}.")
@@ -81,7 +130,6 @@ def _check(out: Path, inputs: Inputs, split: str, resolution: float | None) -> N
         check_resolution(resolution)
     if out.is_file():
         raise InputError(f"{out} is a file. Give `out` a folder.")
-    refuse_to_overwrite([inputs.buildings, inputs.labels], out, [TABLE_FILE, HELD_OUT_FILE])
 
 
 def _measured_on(folds: Folds, split: str) -> str:

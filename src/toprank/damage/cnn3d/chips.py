@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from toprank.damage.execution.executors import open_workers
 from toprank.damage.features import BuildingFeatures
-from toprank.damage.features.executors import open_workers
 from toprank.damage.features.pixel_footprints import POINT_BOX_METRES
 from toprank.damage.imagery.grid import PIXEL_SIZE, Box, group_by_square
 from toprank.progress import Progress, no_progress

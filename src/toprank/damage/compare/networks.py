@@ -15,8 +15,8 @@ from toprank.damage.cnn3d.chips import Chips, cut_chips
 from toprank.damage.cnn3d.network import Form, Network
 from toprank.damage.cnn3d.split import TrainValSplit
 from toprank.damage.cnn3d.training import steps_for, train_network
+from toprank.damage.execution.executors import open_workers
 from toprank.damage.features import BuildingFeatures
-from toprank.damage.features.executors import open_workers
 from toprank.progress import Progress
 
 _REPORT_SECONDS = 0.5

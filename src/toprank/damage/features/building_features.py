@@ -1,9 +1,8 @@
 """What the passes over the imagery leave behind, and how it is opened again."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -18,13 +17,13 @@ from toprank.damage.features.store import FeatureStore
 from toprank.damage.imagery.grid import Box, group_by_square
 from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Scene
+from toprank.damage.imagery.stored_scene import open_scene, save_scene
 from toprank.damage.preprocessing.image_windows import SURROUNDINGS, ImageWindow, read_window
 from toprank.damage.sources.files import without_secrets
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.io.files import atomic, staged, user_cache
+from toprank.io.files import staged
 
-_JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _LAYOUT_VERSION = 1
 """Of the files that `save` writes."""
 
@@ -52,6 +51,8 @@ class BuildingFeatures:
     footprint_shift: tuple[float, float]
     """Metres east and north from the footprints as given to where they were looked for."""
     notes: list[str]
+    alarms: list[str] = field(default_factory=list)
+    """What is wrong with the inputs, which a reader must see before the list."""
 
     @property
     def store(self) -> FeatureStore:
@@ -99,17 +100,11 @@ class BuildingFeatures:
             "footprint_shift": self.footprint_shift,
             "notes": list(map(without_secrets, self.notes)),
         }
-        scene = self.scene.to_json()
-        harmless = _JSON_TEXT.sub(lambda text: f'"{without_secrets(text[1])}"', scene)
         with staged(self.folder) as scratch:
             table.to_feather(scratch / "buildings.arrow")
             np.save(scratch / "moments.npy", self.moments)
             (scratch / "overview.jpg").write_bytes(self.overview.jpeg)
-            (scratch / "scene.json").write_text(harmless)
-            if harmless != scene:
-                with atomic(_private_scene(self.folder)) as private:
-                    private.touch(mode=0o600)
-                    private.write_text(scene)
+            save_scene(self.scene, self.folder, scratch)
             (scratch / "facts.json").write_text(json.dumps(facts))
 
     @classmethod
@@ -122,8 +117,6 @@ class BuildingFeatures:
             facts = json.loads((folder / "facts.json").read_bytes())
             if facts["version"] != _LAYOUT_VERSION:
                 raise InputError(f"The features in {run} are from another version of toprank. {advice}")
-            private = _private_scene(folder)
-            scene = private if private.exists() else folder / "scene.json"
             table = pd.read_feather(folder / "buildings.arrow")
             footprints = PixelFootprints(
                 shapely.from_wkb(table.pop("shape")),
@@ -132,7 +125,7 @@ class BuildingFeatures:
             )
             return cls(
                 folder,
-                Scene.from_json(scene.read_text()),
+                open_scene(folder),
                 table,
                 footprints,
                 np.load(folder / "moments.npy"),
@@ -143,8 +136,3 @@ class BuildingFeatures:
             )
         except (OSError, KeyError, json.JSONDecodeError) as error:
             raise InputError(f"{run} holds no finished ranking with its features. {advice}") from error
-
-
-def _private_scene(folder: Path) -> Path:
-    """Where a scene that holds passwords or signatures is kept whole, out of the RUN."""
-    return user_cache() / "scenes" / f"{folder.name}.json"

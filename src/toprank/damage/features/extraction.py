@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from toprank.damage.core import Status
+from toprank.damage.execution.checkpoints import Arrays, checkpointed_map, forget
+from toprank.damage.execution.executors import Workers, open_workers
 from toprank.damage.features.building_features import BuildingFeatures, Overview
-from toprank.damage.features.checkpoints import Arrays, checkpointed_map, forget
 from toprank.damage.features.encoding import (
     LARGE_ROOF,
     NONE,
@@ -22,7 +23,6 @@ from toprank.damage.features.encoding import (
     encode_window,
     shared_encoder,
 )
-from toprank.damage.features.executors import Workers, open_workers
 from toprank.damage.features.overview import BLANK, plan_overview, read_overview
 from toprank.damage.features.pixel_footprints import PixelFootprints, locate
 from toprank.damage.features.store import FeatureStore

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from toprank.damage.imagery.grid import Box, group_by_square
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
-from toprank.damage.imagery.scene import Scene
+from toprank.damage.imagery.scene import Role, Scene
 from toprank.damage.preprocessing.image_windows import read_window
 
 _LONGEST_SIDE = 2400
@@ -46,10 +46,18 @@ def plan_overview(scene: Scene, centres: NDArray[np.float64]) -> tuple[Box, int,
 
 
 def read_overview(job: OverviewJob) -> dict[str, NDArray[Any]]:
-    picture = np.full((*job.box.shape, 3), BLANK, np.uint8)
     with RasterReader(job.scene.grid, job.step) as reader:
-        for index in reversed(job.scene.preferred("post")):
-            acquisition = job.scene.acquisitions[index]
-            view = read_window(reader, replace(acquisition, shifts=acquisition.shifts[:0]), job.box, job.scene.grey)
-            np.copyto(picture, view.rgb, where=(view.ground <= PixelQuality.CLOUD)[..., None])
-    return {"picture": picture, "failures": reader.failures}
+        return {"picture": read_mosaic(reader, job.scene, "post", job.box)[..., :3], "failures": reader.failures}
+
+
+def read_mosaic(reader: RasterReader, scene: Scene, role: Role, box: Box) -> NDArray[np.uint8]:
+    """One date as a co-registered RGBA picture, for maps. `box` is in the reader's pixels."""
+    picture = np.full((*box.shape, 4), (*BLANK, 0), np.uint8)
+    for index in reversed(scene.preferred(role)):
+        acquisition = scene.acquisitions[index]
+        scaled = replace(acquisition, shifts=acquisition.shifts * scene.grid.pixel_size / reader.grid.pixel_size)
+        window = read_window(reader, scaled, box, scene.grey, keep_highlights=True)
+        shown = window.ground <= PixelQuality.CLOUD
+        np.copyto(picture[..., :3], window.rgb, where=shown[..., None])
+        picture[shown, 3] = 255
+    return picture

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from toprank.damage.core import Mask, Values
-from toprank.damage.inputs import LoadedInputs
 from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.store import ChosenBy, LabelStore
 from toprank.damage.vectors import Footprints, Labels, read_labels
@@ -42,16 +41,6 @@ class FileLabels:
     @classmethod
     def none(cls, count: int) -> "FileLabels":
         return cls(np.full(count, np.nan), np.zeros(count, bool), np.zeros(count, bool))
-
-    @classmethod
-    def of(cls, loaded: LoadedInputs) -> "FileLabels":
-        labels, inputs = loaded.labels, loaded.inputs
-        if labels is None:
-            return cls.none(len(loaded.footprints.ids))
-        model_selected = marked_as_model_selected(
-            inputs.labels, loaded.footprints, labels, inputs.crs, inputs.labels_layer
-        )
-        return cls(labels.values, labels.answered, model_selected)
 
     def answered(self, offered: Mask, seen: Mask | slice) -> Mask:
         """A blank means "can't tell", but "not looked at" in a list of all buildings or in the inspection list."""

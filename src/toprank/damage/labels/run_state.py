@@ -36,7 +36,7 @@ class RunState:
             with np.load(cls.path(run)) as saved:
                 if saved["features"] != features.folder.name or len(saved["scores"]) != len(features.buildings):
                     raise unfinished
-                supplied = FileLabels(saved["values"], saved["listed"], saved["steered"])
+                supplied = FileLabels(saved["values"], saved["listed"], saved["model_selected"])
                 return cls(saved["scores"], saved["trained_on"], supplied)
         except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
             raise unfinished from error

@@ -17,7 +17,6 @@ from toprank.damage.outputs.rollups import Rollup
 from toprank.damage.outputs.run_outputs import RunOutputs
 from toprank.damage.outputs.table import BANDS, band_ends
 from toprank.damage.ranking.feature_matrix import seeded_sample
-from toprank.damage.ranking.label_checks import ALARM
 from toprank.html import render
 
 _PICTURED = 30
@@ -37,7 +36,7 @@ def damage_pages(
     cards = list(zip(_records(top), map(pictures.get, top.index), strict=True))
     shared = {
         "summary": summary,
-        "alarms": [note for note in summary["notes"] if note.startswith(ALARM)],
+        "alarms": summary["alarms"],
         "title": summary["settings"]["title"] or "Building damage ranking",
         "dates": {role: _dates(summary["imagery"], role) for role in ("pre", "post")},
     }

@@ -17,7 +17,7 @@ from toprank.damage.outputs.inspection import Inspection, write_phone_files
 from toprank.damage.outputs.layers import write_geopackage
 from toprank.damage.outputs.rollups import Rollup, cell_size, district_rollup, grid_rollup
 from toprank.damage.outputs.table import finding_columns, ranked_table
-from toprank.damage.ranking.verdict import threshold, verdicts
+from toprank.damage.ranking.verdict import verdicts
 from toprank.io.files import write_csv
 
 RUN_FILES = (
@@ -42,10 +42,10 @@ class RunOutputs:
         scores: Values,
         known: LabelSet,
         estimate: Estimate,
+        cut: float | None,
         districts: Districts | None,
         cell_metres: int | None,
     ) -> "RunOutputs":
-        cut = threshold(scores, known.values)
         verdict = None if cut is None else verdicts(scores, known.values, cut)
         columns = finding_columns(known.values, verdict, estimate.probabilities)
         if districts:

@@ -11,25 +11,19 @@ import pyproj
 import rasterio
 
 from toprank import __version__
-from toprank.damage.core import Status
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.scene import Acquisition
 from toprank.damage.methods import Ranking
-from toprank.damage.vectors import Labels
 from toprank.encoder import ENCODER_VERSION
 
 FORMAT_VERSION = 1
-_MAX_NAMED = 1000
-_SEEN_ONLY_AFTER = (Status.NO_PRE, Status.PRE_CLOUD, Status.PRE_NO_DATA, Status.PRE_UNREADABLE)
-_WORTH_A_NOTE = 0.01
 
 
 def summarise(
     inputs: dict[str, Any],
     settings: dict[str, Any],
     features: BuildingFeatures,
-    labels: Labels | None,
     ranking: Ranking,
     table: pd.DataFrame,
     findings: dict[str, Any],
@@ -58,23 +52,12 @@ def summarise(
             "not_scored": len(table) - scored,
             "by_status": by_status,
         },
-        "labels": labels
-        and labels.counts | {"unmatched_labels": labels.unmatched[:_MAX_NAMED], "conflicting_ids": labels.conflicting},
         "metrics": ranking.accuracy and ranking.accuracy.summary,
+        "severity": ranking.severity,
         **findings,
-        "notes": notes + _rankable_with_labels(by_status, scored),
+        "notes": notes,
         "cache": features.folder.name,
     }
-
-
-def _rankable_with_labels(by_status: dict[str, int], scored: int) -> list[str]:
-    waiting = sum(by_status.get(status, 0) for status in _SEEN_ONLY_AFTER)
-    if waiting <= _WORTH_A_NOTE * scored:
-        return []
-    return [
-        f"Buildings with no score because only the post image shows them: {waiting:,}. Labels with some destroyed "
-        "buildings, or a saved model (--model), would rank them."
-    ]
 
 
 def _acquisition(acquisition: Acquisition, used: int) -> dict[str, Any]:

@@ -14,13 +14,11 @@ _MIN_PLAUSIBLE_AUC = 0.65
 
 def check_labels(labels: Values, testable: NDArray[np.bool_], scorer: Scorer) -> list[str]:
     """Sentences for the user, if the ranking with no labels clearly fails to find the labelled ruins."""
-    if scorer.paired is None or scorer.paired.self_training is None:
-        return []
-    given = np.where(testable, labels, np.nan)[scorer.paired.matrix.rows]
+    given = np.where(testable & ~np.isnan(scorer.unsupervised), labels, np.nan)
     if min((given == 1).sum(), (given == 0).sum()) < MIN_OF_EACH:
         return []
     known = ~np.isnan(given)
-    auc, _, high = metrics.auc_interval(given[known], scorer.paired.self_training.score[known])
+    auc, _, high = metrics.auc_interval(given[known], scorer.unsupervised[known])
     if high >= _MIN_PLAUSIBLE_AUC:
         return []
     seen, cause = (

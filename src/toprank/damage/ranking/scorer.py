@@ -44,6 +44,11 @@ class Scorer:
     def post_only(self) -> Heads:
         return Heads(FeatureMatrix(self.features, paired=False), None)
 
+    @cached_property
+    def unsupervised(self) -> Values:
+        """The scores with no labels."""
+        return self.score([Model()])[:, 0]
+
     def fit(
         self, label_sets: Sequence[Values], solver: Solver = ranksvm_coef, for_other_scenes: bool = False
     ) -> list[Model]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.features.executors import Workers
+from toprank.damage.execution.executors import Workers
 from toprank.io.files import atomic
 from toprank.progress import Progress
 
