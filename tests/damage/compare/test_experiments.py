@@ -63,7 +63,7 @@ def test_the_random_split_is_the_papers_and_tests_no_label_that_a_ranking_picked
 
 def test_labels_in_one_spot_cannot_make_spatial_folds(features, labels):
     bunched = replace(features, footprints=replace(features.footprints, centres=features.footprints.centres / 100))
-    with pytest.raises(InputError, match="`split` random"):
+    with pytest.raises(InputError, match="`split` to random"):
         hold_out(bunched, labels, np.ones(len(labels), bool), "spatial")
 
 
