@@ -51,6 +51,8 @@ class BuildingFeatures:
     footprint_shift: tuple[float, float]
     """Metres east and north from the footprints as given to where they were looked for."""
     notes: list[str]
+    uncovered: shapely.Geometry = field(default_factory=shapely.MultiPolygon)
+    """Built-up ground that no footprint covers, in the metres of the grid."""
     alarms: list[str] = field(default_factory=list)
     """What is wrong with the inputs, which a reader must see before the list."""
 

@@ -13,6 +13,9 @@ from toprank.damage.imagery.tile import Tile
 
 Role = Literal["pre", "post"]
 
+_SHOWS_RUBBLE_METRES = 1.5
+"""Coarser post imagery, however new, is used only where there is no other."""
+
 
 @dataclass(frozen=True)
 class Acquisition:
@@ -28,6 +31,10 @@ class Acquisition:
     cloud_areas: tuple[str, ...] = ()
     """WKT, in the metres of the grid."""
     find_cloud: bool = True
+    grey: bool = False
+    """Whether it is panchromatic. The image that it is compared with is then read as grey too."""
+    priority: int = 0
+    """Of the acquisitions of one date that show a building clearly, one with the lowest value is used."""
     gain: tuple[float, ...] = (1.0, 1.0, 1.0)
     offset: tuple[float, ...] = (0.0, 0.0, 0.0)
     """`value * gain + offset` is the brightness that the encoder sees."""
@@ -51,13 +58,20 @@ class Scene:
     """The dates with a tile that could not be opened, and whose extent is therefore unknown."""
 
     def preferred(self, role: Role) -> list[int]:
-        """The acquisitions of one date, best first: the sharpest, then the least hazy, then the latest."""
+        """The acquisitions of one date, best first.
 
-        def quality(index: int) -> tuple[int, int, str]:
+        After the event that is the newest, since an aftershock brings more down. Before it, it is the sharpest.
+        """
+
+        def quality(index: int) -> tuple[object, ...]:
             acquisition = self.acquisitions[index]
+            octave = np.log2(acquisition.pixel_size)
             # Haze lifts the value of black, which the offset has to take away again.
             haze = max(-float(np.mean(acquisition.offset)), 0)
-            return -round(np.log2(acquisition.pixel_size)), -round(haze / 40), acquisition.date or ""
+            clarity, date = (-round(octave), not acquisition.grey, -round(haze / 40)), acquisition.date or ""
+            if role == "pre":
+                return -acquisition.priority, clarity, date
+            return -acquisition.priority, acquisition.pixel_size <= _SHOWS_RUBBLE_METRES, date, clarity
 
         members = [index for index, acquisition in enumerate(self.acquisitions) if acquisition.role == role]
         return sorted(members, key=quality, reverse=True)

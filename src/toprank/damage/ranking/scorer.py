@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from toprank.damage.core import Values
+from toprank.damage.core import Rows, Values
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.ranking.feature_matrix import FeatureMatrix, Floats, standard
 from toprank.damage.ranking.heads import Head, Heads, Solver
@@ -48,6 +48,13 @@ class Scorer:
     def unsupervised(self) -> Values:
         """The scores with no labels."""
         return self.score([Model()])[:, 0]
+
+    def embedding(self, rows: Rows) -> Floats:
+        """A vector for each of these visible buildings, whose dot products say how alike they look."""
+        matrix = self.post_only.matrix
+        member = np.full(len(self.features.buildings), -1)
+        member[matrix.rows] = np.arange(len(matrix))
+        return np.hstack([matrix.standardised(member[rows]), 1.6 * matrix.context(member[rows], matrix.width)])
 
     def fit(
         self, label_sets: Sequence[Values], solver: Solver = ranksvm_coef, for_other_scenes: bool = False
