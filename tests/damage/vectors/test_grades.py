@@ -4,7 +4,7 @@ import pytest
 from toprank.damage.vectors.grades import Grade, label_column, read_grades
 from toprank.errors import InputError
 
-LETTERS = {Grade.DESTROYED: "D", Grade.INTACT: "I", Grade.IN_BETWEEN: "~", Grade.BLANK: "_"}
+LETTERS = dict(zip([*Grade, None], "Dd~IX?_", strict=True))
 
 
 def graded(name, cells, positive=(), negative=()):
@@ -19,10 +19,11 @@ def graded(name, cells, positive=(), negative=()):
         ("Destroyed", [1.0, 0.0, None], "DI_"),
         ("destroyed", [True, False, None], "DI_"),
         ("destroyed_building", ["yes", "No", None], "DI_"),
-        ("damage_gra", ["Destroyed", "Damaged", "Possibly damaged", "No visible damage", "Not Analysed"], "D~~I_"),
-        ("grading", ["Completely Destroyed", "Highly Damaged", "Negligible to slight damage", "Not Affected"], "D~~I"),
-        ("Main_Dmg", ["DESTROYED ", "Severe Damage", "Modurate damaged", "Possible damaged"], "D~~~"),
-        ("subtype", ["destroyed", "major-damage", "minor-damage", "no-damage", "un-classified"], "D~II_"),
+        ("damage_gra", ["Destroyed", "Damaged", "Possibly damaged", "No visible damage", "Not Analysed"], "Dd~I_"),
+        ("grading", ["Completely Destroyed", "Highly Damaged", "Negligible to slight damage", "Not Affected"], "Dd~I"),
+        ("Main_Dmg", ["DESTROYED ", "Severe Damage", "Modurate damaged", "Possible damaged"], "Ddd~"),
+        ("subtype", ["destroyed", "major-damage", "minor-damage", "no-damage", "un-classified"], "DdII?"),
+        ("destroyed", ["1", "Can\u2019t tell", "cant_tell", "can\u00b4t tell", "?", "Not a building", ""], "D????X_"),
     ],
 )
 def test_known_words_need_no_options(name, cells, expected):

@@ -19,14 +19,52 @@ def spelt(labels):
 def test_a_table_by_id(footprints, saved):
     rows = "b5,Destroyed\n007,1\n7,0\nb2,\nb3,1\nb3,0\nb5,\nb4,Damaged\nzz,1\n,0\n"
     labels = read_labels(saved("id,destroyed\n" + rows), footprints)
-    assert spelt(labels) == "10???1"
+    assert spelt(labels) == "10.??1"
     assert (labels.unmatched, labels.conflicting) == (["zz", "label 10"], ["b3"])
     assert labels.counts == {
-        **{"rows": 10, "destroyed": 2, "intact": 1, "in_between": 1, "blank": 1},
-        **{"conflicting": 1, "unmatched": 2, "blocks": 0},
+        **{"rows": 10, "destroyed": 2, "intact": 1, "in_between": 1, "blank": 1, "cant_tell": 0},
+        **{"not_a_building": 0, "conflicting": 1, "unmatched": 2, "blocks": 0},
     }
     assert "'zz'" in labels.notes[0]
     assert "'b3'" in labels.notes[1]
+
+
+def test_records_keep_each_label_with_its_provenance(footprints, saved):
+    text = """id,destroyed,grade,source,labeller,time,chosen_by
+        007,1,destroyed,imagery,ana,2023-02-10T09:00:00+00:00,model
+        007,0,intact,field,bo,2023-02-11T09:00:00+00:00,file
+        7,,damaged,,,,
+        b2,,can't tell,imagery,ana,,audit
+        b3,,,imagery,ana,,audit
+        b4,,not a building,,,,
+        b5,1,intact,,,,"""
+    labels = read_labels(saved(text), footprints)
+    assert spelt(labels) == "0??.?1"
+    assert labels.records.fillna("").to_numpy().tolist() == [
+        [0, "destroyed", "imagery", "ana", "2023-02-10T09:00:00+00:00", "model"],
+        [0, "intact", "field", "bo", "2023-02-11T09:00:00+00:00", "file"],
+        [1, "damaged", "", "", "", ""],
+        [2, "can't tell", "imagery", "ana", "", "audit"],
+        [4, "not a building", "", "", "", ""],
+        [5, "destroyed", "", "", "", ""],
+    ]
+    assert "'grade' differs from 'destroyed', which was used: 1." in labels.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "expected"),
+    [
+        ("_submitted_by,_submission_time", "ana,2023-02-10 09:00:00", ["field", "ana", "2023-02-10T09:00:00"]),
+        ("SubmitterName,SubmissionDate", "ana,2023-02-10T09:00:00.000Z", ["field", "ana", "2023-02-10T09:00:00.000Z"]),
+        ("GlobalID,Creator,CreationDate", "a1,ana,2/10/2023 3:00:00 PM", ["field", "ana", "2023-02-10T15:00:00"]),
+        ("SensorDate,source", "10.02.2023,Bing", ["imagery", "", "2023-02-10T00:00:00"]),
+        ("date", "10/02/2023", ["", "", ""]),
+        ("time", "09:30", ["", "", ""]),
+    ],
+)
+def test_provenance_of_forms_and_agencies(columns, cells, expected, footprints, saved):
+    records = read_labels(saved(f"id,destroyed,{columns}\nb2,1,{cells}\n"), footprints).records
+    assert records[["source", "labeller", "time"]].fillna("").to_numpy().tolist() == [expected]
 
 
 def test_tables_as_people_save_them(footprints, street, saved, tmp_path):
@@ -52,7 +90,7 @@ def test_the_id_column_may_have_the_footprints_name(name, street, saved):
 
 def test_a_column_of_the_footprints(street):
     footprints = read_footprints(street.assign(Grade=["Destroyed", "Damaged", None, "no-damage", "", "Destroyed"]))
-    assert spelt(read_labels(None, footprints, field="grade")) == "1??0?1"
+    assert spelt(read_labels(None, footprints, field="grade")) == "1?.0.1"
     assert spelt(read_labels(None, footprints)) == "......"
     with pytest.raises(InputError, match="`label_field`"):
         read_labels(None, footprints, field="damage")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,15 @@ from toprank.errors import InputError
 from toprank.io.tables import column_key, find_column, require_column
 
 
-class Grade(IntEnum):
-    INTACT = 0
-    DESTROYED = 1
-    IN_BETWEEN = 2
-    BLANK = 3
+class Grade(StrEnum):
+    """What a label says of a building. A blank is unanswered, and has no grade."""
+
+    DESTROYED = "destroyed"
+    DAMAGED = "damaged"
+    POSSIBLY_DAMAGED = "possibly damaged"
+    INTACT = "intact"
+    NOT_A_BUILDING = "not a building"
+    CANT_TELL = "can't tell"
 
 
 def _key(value: str) -> str:
@@ -26,10 +30,10 @@ def _key(value: str) -> str:
     value = unicodedata.normalize("NFKC", value).strip()
     if number := re.fullmatch(r"\+?(-?\d+)(?:[.,]0*)?(?:[eE]\+?0+)?", value):
         return number[1]
-    return column_key(value)
+    return re.sub("['`\u2018\u2019\u0301]", "", column_key(value))
 
 
-def _vocabulary(words: dict[Grade, str]) -> dict[str, Grade]:
+def _vocabulary(words: dict[Grade | None, str]) -> dict[str, Grade | None]:
     return {_key(word): grade for grade, text in words.items() for word in text.split(";")}
 
 
@@ -38,15 +42,19 @@ _WORDS = _vocabulary(
     {
         Grade.DESTROYED: "destroyed; completely destroyed",
         Grade.INTACT: "intact; undamaged; not destroyed; no visible damage; not affected; no damage; minor damage",
-        Grade.IN_BETWEEN: """damaged; possibly damaged; highly damaged; moderately damaged; negligible to slight damage;
-            damage; severe damage; severe damaged; severely damaged; moderate damage; moderate damaged;
-            modurate damage; modurate damaged; possible damage; possible damaged; potentially damaged;
-            possible damage from adjacent impact, debris; damaged building; damaged buildings; major damage""",
-        Grade.BLANK: """; ?; na; n/a; #n/a; nan; null; <null>; unknown; unsure; unclassified; not analysed;
-            not analyzed; not applicable; impact crater (damage to road); impact crater (damage to field)""",
+        Grade.DAMAGED: """damaged; highly damaged; moderately damaged; damage; severe; severe damage; severe damaged;
+            severely damaged; moderate; moderate damage; moderate damaged; modurate damage; modurate damaged;
+            damaged building; damaged buildings; major damage""",
+        Grade.POSSIBLY_DAMAGED: """possibly damaged; negligible to slight damage; possible damage; possible damaged;
+            potentially damaged; possible damage from adjacent impact, debris""",
+        Grade.NOT_A_BUILDING: """not a building; no building; impact crater (damage to road);
+            impact crater (damage to field)""",
+        Grade.CANT_TELL: """can't tell; cannot tell; couldn't tell; ?; unknown; unsure; not sure; unclear; uncertain;
+            don't know; do not know; unclassified""",
+        None: "; na; n/a; #n/a; nan; null; <null>; not analysed; not analyzed; not applicable",
     }
 )
-_ANSWERS = _vocabulary({Grade.DESTROYED: "yes; y; true", Grade.INTACT: "no; n; false", Grade.BLANK: "none"})
+_ANSWERS = _vocabulary({Grade.DESTROYED: "yes; y; true", Grade.INTACT: "no; n; false", None: "none"})
 _PLAIN_CODES = {"0": Grade.INTACT, "1": Grade.DESTROYED}
 _YES_OR_NO_COLUMNS = ("destroyed", "destroyed_building", "destroyed:building")
 LABEL_COLUMNS = (*_YES_OR_NO_COLUMNS, "damage_gra", "damage_grade", "grading", "subtype", "damage", "label")
@@ -76,8 +84,8 @@ def label_column(table: pd.DataFrame, field: str | None, source: str) -> str:
 
 def read_grades(
     column: pd.Series, positive: Sequence[str], negative: Sequence[str], source: str
-) -> tuple[NDArray[np.int64], list[str]]:
-    """A `Grade` for each cell, and notes. A value of unknown meaning is an error, never a guess."""
+) -> tuple[NDArray[np.object_], list[str]]:
+    """A `Grade` for each cell or None for a blank, and notes. A value of unknown meaning is an error, never a guess."""
     cells, values = pd.factorize(as_text(column))
     keys = [_key(value) for value in values]
     positives, negatives = _named(positive, keys), _named(negative, keys)
@@ -108,7 +116,21 @@ def read_grades(
         notes.append(f"Neither --positive nor --negative names {listed(unknown, 30)}, so these count as unknown.")
     if absent := sorted((positives | negatives).difference(keys)):
         notes.append(f"The {where} never holds {listed(absent)}, named by --positive or --negative.")
-    return np.array([meanings.get(key, Grade.IN_BETWEEN) for key in keys], dtype=np.int64)[cells], notes
+    return np.array([meanings.get(key, Grade.POSSIBLY_DAMAGED) for key in keys], dtype=object)[cells], notes
+
+
+def with_finer_grades(
+    grades: NDArray[np.object_], table: pd.DataFrame, column: str
+) -> tuple[NDArray[np.object_], list[str]]:
+    """Fill the blanks of a column `destroyed` from a column `grade` beside it, as in toprank's own export."""
+    beside = find_column(table.columns, "grade")
+    if column_key(column) != "destroyed" or beside is None or not _holds_grades(table[beside]):
+        return grades, []
+    finer, _ = read_grades(table[beside], (), (), "")
+    blank = pd.isna(grades)
+    differing = np.count_nonzero(~blank & pd.notna(finer) & (grades != finer))
+    notes = [f"Rows whose {beside!r} differs from {column!r}, which was used: {differing:,}."] if differing else []
+    return np.where(blank, finer, grades), notes
 
 
 def _named(options: Iterable[str], present: Sequence[str]) -> set[str]:
@@ -119,5 +141,5 @@ def _named(options: Iterable[str], present: Sequence[str]) -> set[str]:
 
 
 def _holds_grades(column: pd.Series) -> bool:
-    grades = {_WORDS.get(_key(value)) for value in as_text(column).unique()[: len(_WORDS)]}
-    return None not in grades and bool(grades - {Grade.BLANK})
+    keys = {_key(value) for value in as_text(column).unique()[: len(_WORDS)]}
+    return keys <= _WORDS.keys() and any(_WORDS[key] not in (None, Grade.CANT_TELL) for key in keys)

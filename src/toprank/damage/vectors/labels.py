@@ -1,7 +1,7 @@
 """One label for each footprint, from a table, a layer or a column of the footprints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import geopandas as gpd
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from toprank.damage.vectors.archives import LayerChoice
 from toprank.damage.vectors.footprints import Footprints
 from toprank.damage.vectors.gathering import WGS84, Gatherer, MissingCrsError
-from toprank.damage.vectors.grades import LABEL_COLUMNS, Grade, label_column, read_grades
+from toprank.damage.vectors.grades import LABEL_COLUMNS, Grade, label_column, read_grades, with_finer_grades
 from toprank.damage.vectors.matching import REACH_METRES, Rows, lie_on, match_by_id, match_by_place
+from toprank.damage.vectors.provenance import ORIGIN_COLUMN, provenance_of
 from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows
 from toprank.damage.vectors.text import as_text, listed
 from toprank.errors import InputError
 from toprank.io.tables import find_column
 
-ORIGIN_COLUMN = "chosen_by"
-"""In the sheets and exports that toprank writes."""
+__all__ = ["ORIGIN_COLUMN", "Labels", "read_labels"]
+
 _LABEL_LAYER = r"builtup|damage|destroyed|label"
 
 
@@ -33,10 +34,13 @@ class Labels:
     values: NDArray[np.float64]
     """1 for destroyed, 0 for intact and NaN for unknown."""
     answered: NDArray[np.bool_]
-    """Whether the source has a row for the building, even a blank one."""
+    """Whether the building has a record. A blank is no answer, and "can't tell" is one."""
+    records: pd.DataFrame
+    """Each label that matched a building, in the order of the file: the `row` of the footprints, the `grade` and,
+    where the file states them, `source` ("imagery" or "field"), `labeller`, `time` (ISO 8601) and `chosen_by`."""
     counts: dict[str, int]
-    """Buildings that are destroyed, intact, in_between, blank or conflicting; and the source's rows, with how many
-    of them are unmatched and how many of those are blocks."""
+    """Buildings that are destroyed, intact, in_between, not_a_building, cant_tell, blank or conflicting; and the
+    source's rows, with how many of them are unmatched and how many of those are blocks."""
     unmatched: list[str]
     """The labels that matched no building, by id or else by number and place."""
     notes: list[str]
@@ -76,18 +80,18 @@ def read_labels(
         table, name, notes = _read(source, into, footprints, field, layer), into.name, into.notes
     # An empty GeoJSON has no columns to look through.
     column = label_column(table, field, name) if len(table) or len(table.columns) > 1 else None
-    if not len(table):
+    if column is None or not len(table):
         return _no_labels(footprints, [*notes, f"There are no labels in {name}."])
     if field is None and column != "destroyed":
         notes.append(f"Labels were taken from the column {column!r}.")
     grades, grade_notes = read_grades(table[column], positive, negative, name)
+    grades, finer_notes = with_finer_grades(grades, table, column)
     match = _Match(np.arange(len(table))) if source is None else _match(table, footprints, name)
-    return replace(_combined(grades, match, footprints, notes + grade_notes), columns=list(table.columns))
+    return _combined(table, grades, match, footprints, notes + grade_notes + finer_notes)
 
 
 def _no_labels(footprints: Footprints, notes: list[str]) -> Labels:
-    nothing = np.zeros(0, np.int64)
-    return _combined(nothing, _Match(nothing), footprints, notes)
+    return _combined(pd.DataFrame(), np.zeros(0, object), _Match(np.zeros(0, np.int64)), footprints, notes)
 
 
 def _id_names(footprints: Footprints) -> list[str]:
@@ -179,18 +183,33 @@ def _has_our_exact_places(table: pd.DataFrame, shapes: gpd.GeoSeries) -> bool:
     return find_column(table.columns, ORIGIN_COLUMN) is not None and bool((points.round(5) != points).any())
 
 
-def _combined(grades: NDArray[np.int64], match: _Match, footprints: Footprints, notes: list[str]) -> Labels:
-    given = np.zeros((len(Grade), len(footprints.ids)), dtype=bool)
-    given[grades[match.rows >= 0], match.rows[match.rows >= 0]] = True
-    opinions = given[: Grade.BLANK].sum(axis=0)
-    intact, destroyed, in_between = given[: Grade.BLANK] & (opinions == 1)
-    conflicting = list(footprints.ids[opinions > 1])
+def _combined(
+    table: pd.DataFrame, grades: NDArray[np.object_], match: _Match, footprints: Footprints, notes: list[str]
+) -> Labels:
+    kept = (match.rows >= 0) & pd.notna(grades)
+    records = provenance_of(table[kept]).reset_index(drop=True)
+    records.insert(0, "row", match.rows[kept])
+    records.insert(1, "grade", pd.Series(map(str, grades[kept]), dtype="str"))
+
+    def buildings(rows: pd.Series | Rows) -> NDArray[np.bool_]:
+        return np.bincount(rows, minlength=len(footprints.ids)) > 0
+
+    answered = buildings(records["row"])
+    opinions = records[records["grade"] != Grade.CANT_TELL]
+    visited = buildings(opinions["row"][opinions["source"] == "field"])
+    opinions = opinions[(opinions["source"] != "imagery") | ~visited[opinions["row"]]]
+    kinds = [Grade.DESTROYED], [Grade.INTACT], [Grade.DAMAGED, Grade.POSSIBLY_DAMAGED], [Grade.NOT_A_BUILDING]
+    given = np.array([buildings(opinions["row"][opinions["grade"].isin(kind)]) for kind in kinds])
+    destroyed, intact, in_between, not_a_building = given & (given.sum(axis=0) == 1)
+    conflicting = list(footprints.ids[given.sum(axis=0) > 1])
     counts = {
         "rows": len(grades),
         "destroyed": int(destroyed.sum()),
         "intact": int(intact.sum()),
         "in_between": int(in_between.sum()),
-        "blank": int((given[Grade.BLANK] & (opinions == 0)).sum()),
+        "not_a_building": int(not_a_building.sum()),
+        "cant_tell": int((answered & ~given.any(axis=0)).sum()),
+        "blank": int((buildings(match.rows[match.rows >= 0]) & ~answered).sum()),
         "conflicting": len(conflicting),
         "unmatched": len(match.unmatched),
         "blocks": match.blocks,
@@ -200,10 +219,10 @@ def _combined(grades: NDArray[np.int64], match: _Match, footprints: Footprints, 
         "blocks": f"Of those, {match.blocks:,} grade a whole block, which is not one building's label.",
         "conflicting": f"Buildings left unknown for conflicting labels: {len(conflicting):,} ({listed(conflicting)}).",
         "in_between": f"Buildings left unknown as their grade is between intact and destroyed: {in_between.sum():,}. "
-        "To use a grade, name it with `positive` or `negative`.",
+        "To use a grade, name it with --positive or --negative.",
     }
     notes = [*notes, *match.notes, *(sentence for name, sentence in sentences.items() if counts[name])]
     if counts["destroyed"] and not counts["intact"]:
         notes.append("The labels name destroyed buildings only. The others count as unknown, not as intact.")
     values = np.select([destroyed, intact], [1.0, 0.0], np.nan)
-    return Labels(values, given.sum(axis=0) > 0, counts, match.unmatched, notes, conflicting)
+    return Labels(values, answered, records, counts, match.unmatched, notes, conflicting, list(table.columns))

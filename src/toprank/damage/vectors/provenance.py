@@ -1,0 +1,79 @@
+"""Who made each label, when and how, as far as its file says."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from toprank.damage.vectors.text import as_text
+from toprank.io.tables import column_key
+
+ORIGIN_COLUMN = "chosen_by"
+"""In the sheets and exports that toprank writes."""
+
+# Best first: toprank's own, then those of KoboToolbox, ODK, Survey123 and the agencies.
+_LABELLER_COLUMNS = "labeller labeler enumerator surveyor inspector username submitted_by SubmitterName Creator"
+_TIME_COLUMNS = "time end start submission_time SubmissionDate CreationDate SensorDate timestamp date today"
+_SOURCE_COLUMNS = "source det_method"
+_SOURCES = {
+    **dict.fromkeys(["field", "survey", "fieldsurvey", "ground", "groundsurvey"], "field"),
+    **dict.fromkeys(["imagery", "satellite", "aerial", "drone", "photointerpretation"], "imagery"),
+}
+_FORM_COLUMN = re.compile(r"_uuid|_submission_time|_.+_latitude|SubmissionDate|meta.instanceID", re.IGNORECASE)
+_IMAGERY_COLUMN = re.compile(r"damagegra|maindmg|maindam|sensorid|sensordate")
+
+
+def is_form_export(columns: Iterable[str]) -> bool:
+    """Whether the columns are those that KoboToolbox, ODK or Survey123 add to each submission."""
+    names = [str(name) for name in columns]
+    return any(map(_FORM_COLUMN.fullmatch, names)) or {"globalid", "creationdate"} <= set(map(column_key, names))
+
+
+def provenance_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns `source`, `labeller`, `time` and `chosen_by` for each row, missing where the file is silent."""
+    source = _first_filled(table, _SOURCE_COLUMNS).map(column_key, na_action="ignore").map(_SOURCES).astype("str")
+    if is_form_export(table.columns):
+        source = source.fillna("field")
+    elif any(_IMAGERY_COLUMN.match(column_key(name)) for name in table.columns):
+        source = source.fillna("imagery")
+    return pd.DataFrame(
+        {
+            "source": source,
+            "labeller": _first_filled(table, _LABELLER_COLUMNS),
+            "time": _iso_times(_first_filled(table, _TIME_COLUMNS)),
+            ORIGIN_COLUMN: _first_filled(table, ORIGIN_COLUMN),
+        }
+    )
+
+
+def _first_filled(table: pd.DataFrame, names: str) -> pd.Series:
+    columns = {column_key(name): name for name in table.columns}
+    cells = pd.Series(index=table.index, dtype="str")
+    for key in map(column_key, names.split()):
+        if key in columns:
+            cells = cells.fillna(as_text(table[columns[key]]).replace("", None))
+    return cells
+
+
+def _iso_times(cells: pd.Series) -> pd.Series:
+    """A date whose day and month could be either way round is left out, unless others in the column settle it."""
+    texts = pd.Series(cells.dropna().unique(), dtype="str")
+    parts = texts.str.extract(r"^(\d\d?)([./-])(\d\d?)\2\d{4}\b").dropna()
+    day_first = (parts[0].astype(int) > 12).any() or (parts[1] == ".").any()
+    month_first = not day_first and ((parts[2].astype(int) > 12).any() or texts.str.contains(r"[AP]M$").any())
+    if not (day_first or month_first):
+        texts = texts.drop(parts.index[parts[0].astype(int) != parts[2].astype(int)])
+    return cells.map({text: _iso_time(text, day_first and row in parts.index) for row, text in texts.items()}).astype(
+        "str"
+    )
+
+
+def _iso_time(text: str, day_first: bool) -> str | None:
+    if re.fullmatch(r"\d{13}", text):  # ArcGIS counts milliseconds.
+        return str(pd.Timestamp(int(text), unit="ms", tz="UTC").isoformat())
+    if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-][\d:]+)?)?", text):
+        return text
+    if not re.search(r"(19|20)\d\d", text):  # A bare time of day would be given today's date.
+        return None
+    time = pd.to_datetime(text, dayfirst=day_first, format="mixed", errors="coerce")
+    return None if pd.isna(time) else str(time.isoformat())
