@@ -18,13 +18,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from toprank.designs.evidence import LEVEL, held_out_interval, one_per_design, permutation_p_values
-from toprank.designs.features import describe
+from toprank.designs.features import extract_features, fit_projection
 from toprank.designs.iconset import load_icons
-from toprank.designs.ranking import rank_held_out
-from toprank.designs.settings import DEFAULT_FEATURES, Settings
+from toprank.designs.ranking import DEFAULT_FEATURES, Settings, rank_held_out
+from toprank.designs.significance import MAX_P_VALUE, held_out_interval, one_per_design, permutation_p_values
 from toprank.designs.sources import list_entries
-from toprank.designs.space import fit_space
 from toprank.metrics import roc_auc
 from toprank.progress import no_progress
 
@@ -41,8 +39,8 @@ def read(table):
 
 
 def project(icons, names, scratch):
-    blocks = describe(icons.pixels, names, no_progress, scratch)
-    return fit_space(names, blocks).project(blocks)[0]
+    blocks = extract_features(icons.pixels, names, no_progress, scratch)
+    return fit_projection(names, blocks).project(blocks)[0]
 
 
 def choose(table, scratch):
@@ -74,7 +72,7 @@ def shuffle(table, scratch, runs=200, ranked_runs=60):
         # Copies keep one label in half of the runs, as they do in real data, and are shuffled apart in the others.
         labels = random.permutation(icons.labels)
         labels = labels[icons.groups] if run % 2 else labels
-        alarms += permutation_p_values(rows[designs], labels[designs], classes, run, no_progress).min() <= LEVEL
+        alarms += permutation_p_values(rows[designs], labels[designs], classes, run, no_progress).min() <= MAX_P_VALUE
         if run < ranked_runs:
             members = labels[:, None] == classes
             scores = rank_held_out(rows, members, icons.groups, Settings(seed=run), no_progress).scores

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from toprank.designs.ranking import fit_weights, rank_held_out
-from toprank.designs.settings import Settings
+from toprank.designs.ranking import Settings, fit_weights, rank_held_out
 from toprank.progress import no_progress
 from toprank.rankers import TopPush
 

@@ -54,16 +54,16 @@ def analyze(
             progress=progress,
         )
     width = max(5, *map(len, result.classes["class"]))
-    _say(f"{'Class':{width}}   Icons  Held-out AUC (95%)       p")
+    _print(f"{'Class':{width}}   Icons  Held-out AUC (95%)       p")
     for row in result.classes.to_dict("records"):
         auc = "" if math.isnan(row["auc"]) else "{auc:.2f} ({auc_low:.2f} to {auc_high:.2f})".format(**row)
         verdict = "; ".join(filter(None, ["trend" if row["trend"] else "no evidence", row["note"]]))
-        _say(f"{row['class']:{width}} {row['count']:7,}  {auc:19}  {row['p_value']:.3f}  {verdict}")
-    _say(f"Mean held-out AUC: {result.mean_auc:.3f}")
-    _say(f"Kept: {result.duplicates:,} icons with a duplicate, and {result.one_colour:,} of one colour.")
+        _print(f"{row['class']:{width}} {row['count']:7,}  {auc:19}  {row['p_value']:.3f}  {verdict}")
+    _print(f"Mean held-out AUC: {result.mean_auc:.3f}")
+    _print(f"Kept: {result.duplicates:,} icons with a duplicate, and {result.one_colour:,} of one colour.")
     if len(result.skipped):
-        _say(f"Left out: {len(result.skipped):,}. The reasons are in {out / 'skipped.csv'}")
-    _say(f"Report: {result.report}")
+        _print(f"Left out: {len(result.skipped):,}. The reasons are in {out / 'skipped.csv'}")
+    _print(f"Report: {result.report}")
 
 
 @app.command()
@@ -82,18 +82,20 @@ def score(
         typer.echo(json.dumps([asdict(result) for result in results], default=str, indent=2))
         return
     for result in results:
-        _say(f"{result.image}" + (f" (the same design as {result.copy_of})" if result.copy_of else ""))
-        width = max(5, *(len(standing.label) for standing in result.classes))
-        _say(f"  {'Class':{width}}  Percentile  Among its own")
-        for standing in result.classes:
+        _print(f"{result.image}" + (f" (the same design as {result.copy_of})" if result.copy_of else ""))
+        width = max(5, *(len(class_score.label) for class_score in result.classes))
+        _print(f"  {'Class':{width}}  Percentile  Among its own")
+        for class_score in result.classes:
             place = "not ranked: the optimum is zero"
-            if standing.percentile is not None:
-                place = f"{standing.percentile:10.1f}  {standing.among_members:13.1f}"
-            _say(f"  {standing.label:{width}}  {place}" + ("" if standing.trend else "  no evidence of a trend"))
+            if class_score.percentile is not None:
+                place = f"{class_score.percentile:10.1f}  {class_score.among_members:13.1f}"
+            _print(
+                f"  {class_score.label:{width}}  {place}" + ("" if class_score.trend else "  no evidence of a trend")
+            )
         if result.similar:
-            _say("  Most similar known icons")
+            _print("  Most similar known icons")
         for icon in result.similar:
-            _say(f"  {icon.similarity:6.2f}  {icon.name} ({icon.label})  {icon.image}")
+            _print(f"  {icon.similarity:6.2f}  {icon.name} ({icon.label})  {icon.image}")
 
 
 @app.command()
@@ -129,13 +131,13 @@ def collect(
             progress=progress,
         )
     for status, count in result.counts.items():
-        _say(f"{count:7,}  {status}")
-    _say(f"Table: {result.table}")
+        _print(f"{count:7,}  {status}")
+    _print(f"Table: {result.table}")
     if "ok" not in result.counts:
         raise ToprankError(f"No icon was collected. See the status and detail of each row in {result.table}.")
-    _say(f'Next: toprank designs analyze "{result.table}" --out DIR')
+    _print(f'Next: toprank designs analyze "{result.table}" --out DIR')
 
 
-def _say(line: str) -> None:
+def _print(line: str) -> None:
     """Names come from users' files, and must not drive the terminal."""
     typer.echo("".join(character if character.isprintable() else " " for character in line))

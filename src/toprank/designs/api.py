@@ -73,13 +73,13 @@ def analyze_designs(
     """
     from threadpoolctl import threadpool_limits
 
-    from toprank.designs import outputs
     from toprank.designs.analysis import analyze
     from toprank.designs.iconset import load_icons
-    from toprank.designs.model import MODEL_FILE, save_model
+    from toprank.designs.model import save_model
+    from toprank.designs.ranking import Settings, feature_names
     from toprank.designs.report.page import FIGURE_NAME, FIGURES, REPORT, write_report
-    from toprank.designs.settings import Settings, feature_names
-    from toprank.designs.sources import list_entries
+    from toprank.designs.report.tables import class_table, ranking_table, skipped_table, with_plain_booleans
+    from toprank.designs.sources import MODEL_FILE, list_entries
 
     source, out = Path(source), Path(out)
     settings = Settings(feature_names(features), ranker.lower(), alpha, k, seed)
@@ -89,14 +89,14 @@ def analyze_designs(
     # The matrices are small: more BLAS threads gain little, and stall each other when the machine is busy.
     with threadpool_limits(1, "blas"):
         analysis = analyze(icons, settings, roc_class, out / ".cache", progress)
-    tables = outputs.class_table(analysis), outputs.ranking_table(analysis), outputs.skipped_table(icons)
+    tables = class_table(analysis), ranking_table(analysis), skipped_table(icons)
 
     earlier = set(out.glob(f"{FIGURES}/*.png")) if (out / MODEL_FILE).exists() else set()
     with staged(out) as scratch:
         write_report(analysis, scratch, progress)
         save_model(analysis, scratch / MODEL_FILE)
         for name, table in zip(file_names, tables, strict=True):
-            write_csv(outputs.with_plain_booleans(table), scratch / name)
+            write_csv(with_plain_booleans(table), scratch / name)
         earlier -= {out / path.relative_to(scratch) for path in scratch.glob(f"{FIGURES}/*")}
     for stale in earlier:
         if FIGURE_NAME.fullmatch(stale.name):
@@ -143,14 +143,16 @@ def collect_icons(
 ) -> CollectResult:
     """Save the icon of each company's website in `out`, with a table of the results. Calling it again resumes."""
     from toprank.designs.collect.companies import read_companies
-    from toprank.designs.collect.run import Manners, collect
+    from toprank.designs.collect.run import CrawlOptions, collect
     from toprank.designs.collect.wikidata import ENDPOINT
-    from toprank.designs.columns import COLLECTED_TABLE
+    from toprank.designs.sources import COLLECTED_TABLE
 
     table, out = Path(table), Path(out)
-    manners = Manners(concurrency, per_host, timeout, contact, allow, (wikidata_url or ENDPOINT) if wikidata else None)
+    options = CrawlOptions(
+        concurrency, per_host, timeout, contact, allow, (wikidata_url or ENDPOINT) if wikidata else None
+    )
     refuse_to_overwrite([table], out, [COLLECTED_TABLE])
-    rows = collect(read_companies(table, website_column, ticker_column), out, manners, progress)
+    rows = collect(read_companies(table, website_column, ticker_column), out, options, progress)
     return CollectResult(out / COLLECTED_TABLE, rows)
 
 

@@ -12,7 +12,7 @@ _GRID = 12
 _VIEWS = 2
 _TOLERANCE = 0.2
 """The distance between two fingerprints, as a share of their contrast, below which they are one design."""
-_LEAST_CONTRAST = 2.0 * _GRID
+_MIN_CONTRAST = 2.0 * _GRID
 _SEARCH_DIMENSIONS = 32
 _LONG_CHAIN = 8
 _BLOCK = 1024
@@ -89,7 +89,7 @@ def _levelled(prints: NDArray[np.uint8]) -> NDArray[np.float32]:
 def _contrast(prints: NDArray[np.floating]) -> NDArray[np.floating]:
     pixels = prints.reshape(len(prints), -1, 3)
     spread = np.linalg.norm(pixels - pixels.mean(axis=1, keepdims=True), axis=(1, 2))
-    return np.asarray(np.maximum(spread, _LEAST_CONTRAST))
+    return np.asarray(np.maximum(spread, _MIN_CONTRAST))
 
 
 def _gaps(new: NDArray[np.float32], known: NDArray[np.float32], contrast: NDArray[np.floating]) -> NDArray[np.floating]:

@@ -1,16 +1,16 @@
-"""Icons to numbers."""
+"""Feature extraction, and the projection of several features into one matrix."""
 
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.designs.batches import in_batches
-from toprank.designs.images import resized
+from toprank.designs.images import in_batches, resized
 from toprank.encoder import ENCODER_VERSION, STAGE_CHANNELS, Encoder
 from toprank.io.files import atomic
 from toprank.progress import Progress
@@ -25,6 +25,8 @@ ENCODER_WEIGHTS = np.repeat([0.5, 0.7, 1.0] / np.sqrt(STAGE_CHANNELS), 2 * np.ar
 """For the encoder's columns once standardised: later stages count for more."""
 _ENCODER_SIDE = 128
 _PALETTE_BINS = 8
+_AXES = 256
+_OTHER_FEATURE_WEIGHT = 0.55
 
 
 def bitmap(icons: Pixels) -> Matrix:
@@ -70,7 +72,7 @@ def encoded(encoder: Encoder, icons: Pixels) -> Matrix:
     return np.hstack(columns)
 
 
-_PLAIN: dict[str, Callable[[Pixels], Matrix]] = {
+_PIXEL_FEATURES: dict[str, Callable[[Pixels], Matrix]] = {
     "bitmap": bitmap,
     "histogram": histogram,
     "palette": palette,
@@ -78,14 +80,16 @@ _PLAIN: dict[str, Callable[[Pixels], Matrix]] = {
     "hog-rgb": hog_rgb,
     "mean-colour": mean_colour,
 }
-FEATURES = (*_PLAIN, "encoder")
+FEATURES = (*_PIXEL_FEATURES, "encoder")
 
 
-def describe(icons: Pixels, names: Sequence[str], progress: Progress, cache: Path | None = None) -> list[Matrix]:
+def extract_features(
+    icons: Pixels, names: Sequence[str], progress: Progress, cache: Path | None = None
+) -> list[Matrix]:
     """One (icons, values) matrix for each name. The encoder's, which takes longest, is kept in the folder `cache`."""
 
     def compute(name: str) -> Matrix:
-        feature = partial(encoded, Encoder()) if name == "encoder" else _PLAIN[name]
+        feature = partial(encoded, Encoder()) if name == "encoder" else _PIXEL_FEATURES[name]
         step = f"Describing icons ({name})"
         return np.concatenate(list(in_batches(lambda rows: feature(icons[rows]), len(icons), step, progress)))
 
@@ -115,3 +119,42 @@ def _gradients(icons: NDArray[np.float64]) -> Matrix:
 
     of_plane = partial(feature.hog, cells_per_block=(1, 1), block_norm="L2")
     return np.array([np.hstack([of_plane(plane / 255) for plane in icon.transpose(2, 0, 1)]) for icon in icons], "f4")
+
+
+@dataclass(frozen=True)
+class Projection:
+    mean: Matrix
+    scale: Matrix
+    axes: Matrix
+    """(features, at most 256): the principal axes."""
+    compressed: bool
+    """Whether rankers work on the principal axes. The paper's features, used alone, are left as they are."""
+
+    def project(self, blocks: Sequence[Matrix]) -> tuple[Matrix, Matrix]:
+        """The rows that rankers take, and the same rows on the principal axes."""
+        rows = np.hstack(blocks)
+        rows -= self.mean
+        rows *= self.scale
+        short = rows @ self.axes
+        return short if self.compressed else rows, short
+
+
+def fit_projection(names: Sequence[str], blocks: Sequence[Matrix]) -> Projection:
+    from sklearn.utils.extmath import randomized_svd
+
+    compressed = len(names) > 1 or "encoder" in names
+    rows = np.hstack(blocks)
+    mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    scale = np.concatenate(list(map(_scale, names, blocks))) if compressed else np.ones_like(mean)
+    rows -= mean
+    rows *= scale
+    axes = randomized_svd(rows, min(_AXES, *rows.shape), n_iter=2, random_state=0)[2].T
+    return Projection(mean, scale, axes, compressed)
+
+
+def _scale(name: str, block: Matrix) -> Matrix:
+    """Gives each feature a set total variance. Only the encoder's columns have no common unit."""
+    spread = block.std(axis=0) + 1e-6
+    scale = ENCODER_WEIGHTS / (spread + 0.05 * spread.mean()) if name == "encoder" else np.ones_like(spread)
+    weight = 1 if name == "encoder" else _OTHER_FEATURE_WEIGHT
+    return np.asarray(weight * scale / np.linalg.norm(scale * spread), np.float32)

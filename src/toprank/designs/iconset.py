@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.designs.batches import in_batches
 from toprank.designs.duplicates import duplicate_groups, fingerprints
-from toprank.designs.images import SIDE, UnreadableImage, make_icon, read_image
+from toprank.designs.images import SIDE, UnreadableImage, in_batches, make_icon, read_image
 from toprank.designs.sources import Entry
 from toprank.designs.traits import TRAITS, measure_traits
 from toprank.errors import InputError

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 
 from toprank.designs import features
 from toprank.designs.duplicates import fingerprints, known_copies
-from toprank.designs.space import Space
+from toprank.designs.features import Projection
+from toprank.designs.sources import MODEL_FILE
 from toprank.errors import InputError
 from toprank.progress import Progress
 
 if TYPE_CHECKING:
     from toprank.designs.analysis import Analysis
 
-MODEL_FILE = "model.npz"
 _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Standing:
+class ClassScore:
     """Where a logo falls in one class's held-out ranking."""
 
     label: str
@@ -46,7 +46,7 @@ class Neighbour:
 @dataclass(frozen=True)
 class LogoScore:
     image: Path
-    classes: list[Standing]
+    classes: list[ClassScore]
     similar: list[Neighbour]
     copy_of: str | None
     """The name of the known icon with the same design."""
@@ -55,29 +55,29 @@ class LogoScore:
 @dataclass(frozen=True)
 class Model:
     about: dict[str, Any]
-    space: Space
+    projection: Projection
     weights: NDArray[np.float32]
     offsets: NDArray[np.float64]
     scores: NDArray[np.float64]
     members: NDArray[np.bool_]
     folds: NDArray[np.intp]
-    short_rows: NDArray[np.float16]
+    embeddings: NDArray[np.float16]
     fingerprints: NDArray[np.uint8]
 
     def score(self, paths: list[Path], pixels: NDArray[np.uint8], similar: int, progress: Progress) -> list[LogoScore]:
-        rows, short_rows = self.space.project(features.describe(pixels, self.about["features"], progress))
-        known = _unit(self.short_rows.astype(np.float32))
+        rows, embeddings = self.projection.project(features.extract_features(pixels, self.about["features"], progress))
+        known = _unit(self.embeddings.astype(np.float32))
         results = []
         copies = known_copies(self.fingerprints, fingerprints(pixels))
-        for path, row, short_row, found in zip(paths, rows, _unit(short_rows), copies, strict=True):
-            cosines = (known @ short_row).clip(-1, 1)
+        for path, row, embedding, found in zip(paths, rows, _unit(embeddings), copies, strict=True):
+            cosines = (known @ embedding).clip(-1, 1)
             near = np.flatnonzero(cosines >= np.quantile(cosines, max(1 - similar / len(known), 0), method="lower"))
             closest = near[np.argsort(-cosines[near], kind="stable")]
             # A known design is scored only by the rankers that never saw it, as it was in the report.
             folds = slice(None) if found is None else self.folds[[found]]
             neighbours = [Neighbour(round(float(cosines[i]), 3), *self.about["icons"][i]) for i in closest[:similar]]
             copy_of = None if found is None else self.about["icons"][found][0]
-            results.append(LogoScore(path, self._standings(row, folds), neighbours, copy_of))
+            results.append(LogoScore(path, self._class_scores(row, folds), neighbours, copy_of))
         return results
 
     @cached_property
@@ -87,18 +87,19 @@ class Model:
             (np.sort(scores), np.sort(scores[own])) for scores, own in zip(self.scores.T, self.members.T, strict=True)
         ]
 
-    def _standings(self, row: NDArray[np.float32], folds: slice | NDArray[np.intp]) -> list[Standing]:
+    def _class_scores(self, row: NDArray[np.float32], folds: slice | NDArray[np.intp]) -> list[ClassScore]:
         by_fold = self.weights[folds] @ row + self.offsets[folds]
-        standings = []
+        class_scores = []
         for column, (label, trend) in enumerate(self.about["classes"]):
             shares = (np.searchsorted(scores, by_fold[:, column]) / len(scores) for scores in self._sorted[column])
             ranked = self.weights[folds, column].any()
             overall, own = (round(100 * float(share.mean()), 1) if ranked else None for share in shares)
-            standings.append(Standing(label, overall, own, trend))
-        return sorted(standings, key=lambda standing: -(standing.percentile or 0))
+            class_scores.append(ClassScore(label, overall, own, trend))
+        return sorted(class_scores, key=lambda class_score: -(class_score.percentile or 0))
 
 
-_ARRAYS = [field.name for field in fields(Model)][2:]
+_ARRAYS = ("weights", "offsets", "scores", "members", "folds", "short_rows", "fingerprints")
+"""The stored keys, in the order of the fields of `Model`."""
 
 
 def save_model(analysis: "Analysis", path: Path) -> None:
@@ -118,9 +119,12 @@ def save_model(analysis: "Analysis", path: Path) -> None:
         scores=held_out.scores,
         members=np.column_stack([finding.member for finding in analysis.findings]),
         folds=held_out.folds,
-        short_rows=analysis.short_rows.astype(np.float16),
+        short_rows=analysis.embeddings.astype(np.float16),
         fingerprints=analysis.icons.fingerprints,
-        **vars(analysis.space),
+        mean=analysis.projection.mean,
+        scale=analysis.projection.scale,
+        axes=analysis.projection.axes,
+        compressed=analysis.projection.compressed,
     )
 
 
@@ -135,8 +139,8 @@ def load_model(folder: Path) -> Model:
                 raise InputError(f"{path} was made by a newer toprank. Upgrade, or run the analysis again.")
             if about["features_version"] != features.VERSION:
                 raise InputError(f"{path} was made with another version of the features. Run the analysis again.")
-            space = Space(saved["mean"], saved["scale"], saved["axes"], bool(saved["compressed"]))
-            return Model(about, space, *(saved[name] for name in _ARRAYS))
+            projection = Projection(saved["mean"], saved["scale"], saved["axes"], bool(saved["compressed"]))
+            return Model(about, projection, *(saved[name] for name in _ARRAYS))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:

@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 from sklearn.svm import SVC
 
 from toprank.designs.features import bitmap
-from toprank.designs.ranking import Floats, Members, fit_weights
-from toprank.designs.settings import Settings
+from toprank.designs.ranking import Floats, Members, Settings, fit_weights
 from toprank.evaluation.folds import grouped_folds
 from toprank.progress import Progress
 from toprank.rankers import TopPush, ZeroOptimumError
 
 ALPHAS = (0.1, 1.0, 10.0, 100.0)
 WEIGHT_SETTINGS = Settings(("bitmap",), "ranksvm", alpha=10.0)
-_MOST_ICONS = 3_600
+_MAX_ICONS = 3_600
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def compare_with_svm(
 ) -> Comparison | None:
     """Fit both to the bitmaps of two thirds of the icons. None if either part lacks the class or the rest."""
     random = np.random.default_rng(0)
-    share = min(1, _MOST_ICONS / len(member))
+    share = min(1, _MAX_ICONS / len(member))
     sides = [random.permutation(np.flatnonzero(side)) for side in (member, ~member)]
     sample = np.sort(np.concatenate([side[: max(100, round(share * len(side)))] for side in sides]))
     member, rows = member[sample], bitmap(pixels[sample])

@@ -1,26 +1,58 @@
-"""Each class against the rest, with every icon scored by rankers that never saw its design."""
+"""Cross-validated one-vs-rest ranking: every icon is scored by rankers that never saw its design."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.designs.features import Matrix
-from toprank.designs.settings import Settings
+from toprank.designs.features import FEATURES, Matrix
+from toprank.errors import InputError
 from toprank.evaluation.folds import grouped_folds
 from toprank.progress import Progress
 from toprank.rankers import OneVsRestRanker, RankSVM, TopPush, ZeroOptimumError
 
+DEFAULT_FEATURES = ("encoder", "palette")
+RANKERS = {"pooled": "RankSVM, pooled across similar classes", "ranksvm": "RankSVM", "toppush": "TopPush"}
 Floats = NDArray[np.float64]
 Members = NDArray[np.bool_]
 """(icons, classes)."""
-
 RIDGE = 12.0
 """The default penalty, as a ridge on the sum of squares of rows of unit variance."""
-_MOST_FOLDS = 10
+_MAX_FOLDS = 10
 _FOLDS_WHEN_SLOW = 5
-_OWN_SHARE = 0.2
+_INDEPENDENT_VARIANCE = 0.2
+
+
+@dataclass(frozen=True)
+class Settings:
+    features: tuple[str, ...] = DEFAULT_FEATURES
+    ranker: str = "pooled"
+    alpha: float | None = None
+    k: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.features or set(self.features) - set(FEATURES):
+            raise InputError(f"Choose `features` from {', '.join(FEATURES)}. Got {','.join(self.features)!r}.")
+        if self.ranker not in RANKERS:
+            raise InputError(f"Choose `ranker` from {', '.join(RANKERS)}. Got {self.ranker!r}.")
+        if self.alpha is not None and not 0 < self.alpha < math.inf:
+            raise InputError(f"`alpha` must be a number above zero. Got {self.alpha}.")
+        if self.k is not None and (self.ranker != "toppush" or self.k < 1):
+            raise InputError(f"`k` is a count of at least 1, and goes with `ranker` toppush. Got {self.k}.")
+        if self.seed < 0:
+            raise InputError(f"`seed` must be zero or above. Got {self.seed}.")
+
+
+def feature_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    """From a list, or from text such as "hog,mean-colour"."""
+    if given is None:
+        return DEFAULT_FEATURES
+    names = given.replace("+", ",").split(",") if isinstance(given, str) else given
+    return tuple(dict.fromkeys(name.strip().lower().replace("_", "-").replace("color", "colour") for name in names))
 
 
 @dataclass(frozen=True)
@@ -41,7 +73,7 @@ class HeldOut:
 def rank_held_out(
     rows: Matrix, members: Members, groups: NDArray[np.intp], settings: Settings, progress: Progress
 ) -> HeldOut:
-    most = _FOLDS_WHEN_SLOW if settings.ranker == "toppush" or rows.shape[1] > 1000 else _MOST_FOLDS
+    most = _FOLDS_WHEN_SLOW if settings.ranker == "toppush" or rows.shape[1] > 1000 else _MAX_FOLDS
     n_folds = min(most, len(np.unique(groups)))
     strata = np.where(members.any(axis=1), members.argmax(axis=1), -1)
     folds = grouped_folds(groups, strata, n_folds, settings.seed)
@@ -105,7 +137,7 @@ def _pooled(weights: Floats, rows: Matrix, members: Members) -> Floats:
     precision = np.sqrt(np.outer(counts, counts))
     strengths, axes = np.linalg.eigh((means @ means.T / unit + 1 / len(rows)) * precision - np.eye(len(counts)))
     shared = (axes * strengths.clip(0)) @ axes.T / precision
-    prior = shared + (_OWN_SHARE * shared.diagonal().mean() + 1e-3 / len(rows)) * np.eye(len(counts))
+    prior = shared + (_INDEPENDENT_VARIANCE * shared.diagonal().mean() + 1e-3 / len(rows)) * np.eye(len(counts))
     # RankSVM measures a class from the rest, and the means are measured from all icons.
     from_centre = weights * (1 - counts / len(rows))[:, None]
     return np.asarray(np.linalg.solve(prior + np.diag(1 / counts), prior).T @ from_centre)

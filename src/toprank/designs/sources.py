@@ -1,26 +1,26 @@
-"""Which images to analyse and the class of each, from a table or from a folder of folders."""
+"""Tables of companies and folders of folders: which images to analyse, and the class of each."""
 
+import html
+import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
-from toprank.designs.columns import (
-    COLLECTED_TABLE,
-    NAME_COLUMNS,
-    TICKER_COLUMNS,
-    choose_column,
-    unescaped,
-    without_placeholders,
-)
-from toprank.designs.model import MODEL_FILE
+import pandas as pd
+
 from toprank.errors import InputError
-from toprank.io.tables import read_table
+from toprank.io.tables import find_column, read_table, require_column
 
 MAX_IMAGES = 200_000
 _IMAGE_COLUMNS = ("image", "icon", "logo", "favicon", "file", "path", "filename", "image path")
 _CLASS_COLUMNS = ("class", "sector", "industry", "category", "label")
-_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+NAME_COLUMNS = ("name", "company", "company name", "brand", "security name")
+TICKER_COLUMNS = ("ticker", "symbol", "ticker symbol", "stock symbol")
+COLLECTED_TABLE = "icons.csv"
+MODEL_FILE = "model.npz"
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _from_folder(folder: Path, out: Path) -> list[Entry]:
     for child in sorted(folder.iterdir()):
         for file in sorted(child.rglob("*")) if child.is_dir() else [child]:
             relative = file.relative_to(folder)
-            hidden = any(part.startswith(".") or part.casefold() in _CLUTTER for part in relative.parts)
+            hidden = any(part.startswith(".") or part.casefold() in _SYSTEM_FILES for part in relative.parts)
             if not (hidden or file.is_dir() or any(file.resolve().is_relative_to(run) for run in results)):
                 label, problem = (child.name, "") if child.is_dir() else ("", "not in a class's subfolder")
                 entries.append(Entry(_text(file.stem), _text(label), _text(relative.as_posix()), file, None, problem))
@@ -115,3 +115,22 @@ def _one_spelling(entries: list[Entry]) -> list[Entry]:
         spellings[key][entry.label] += 1
     usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
     return [replace(entry, label=usual[key]) for key, entry in zip(keys, entries, strict=True)]
+
+
+def choose_column(
+    table: pd.DataFrame, given: str | None, usual: Sequence[str], *, source: object, option: str = ""
+) -> str | None:
+    """The column that the user named, which must exist, or else the first with a usual name."""
+    if given is not None:
+        return require_column(table.columns, given, source=source, option=option)
+    return find_column(table.columns, *usual)
+
+
+def unescaped(cell: str) -> str:
+    """NASDAQ's exports hold HTML entities. Only whole ones count: html.unescape alone would change "Smith&notary"."""
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), cell)
+
+
+def without_placeholders(cells: pd.Series) -> list[str]:
+    """Blank where a cell says that it has no value. "NA" is a ticker and a region, so it stays."""
+    return ["" if cell.casefold() in ("n/a", "#n/a", "-") else cell for cell in cells]

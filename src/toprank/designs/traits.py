@@ -43,7 +43,7 @@ SHAPES = (
 )
 TRAITS = (*COLOURS, *SHAPES)
 _HUES = 10
-_LEAST_SHARE = 0.12
+_MIN_INK_SHARE = 0.12
 _FALSE_DISCOVERY_RATE = 0.05
 
 
@@ -69,7 +69,7 @@ def measure_traits(icon: Icon) -> NDArray[np.bool_]:
     ink = icon.pixels[pure | (solid & ~mark) if filled_background or not mark.any() else pure] >> 3
     shares = np.bincount(_colour_names()[ink[:, 0], ink[:, 1], ink[:, 2]], minlength=len(COLOURS)) / max(len(ink), 1)
     form = _form(mark) if mark.any() else [False] * (len(SHAPES) - 2)
-    return np.array([*(shares >= _LEAST_SHARE), *form, filled_background, (shares[:_HUES] >= 0.08).sum() >= 3])
+    return np.array([*(shares >= _MIN_INK_SHARE), *form, filled_background, (shares[:_HUES] >= 0.08).sum() >= 3])
 
 
 def contrasts(traits: NDArray[np.bool_], member: NDArray[np.bool_]) -> list[Contrast]:

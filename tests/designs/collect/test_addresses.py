@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from yarl import URL
 
-from toprank.designs.collect.addresses import Guard, site_urls
-from toprank.designs.collect.outcome import FetchError
+from toprank.designs.collect.addresses import AddressGuard, site_urls
+from toprank.designs.collect.journal import FetchError
 
 PUBLIC = "11.0.0.1"
 
@@ -22,19 +22,19 @@ def admit(guard, url):
 def test_private_addresses_are_refused(names, address):
     names["page.test"] = [PUBLIC, address]
     with pytest.raises(FetchError, match="private address"):
-        admit(Guard([]), "http://page.test/")
+        admit(AddressGuard([]), "http://page.test/")
 
 
 def test_a_listed_host_is_open_on_its_own_port_only(names):
     names["intranet.test"] = ["10.0.0.1"]
-    guard = Guard([URL("http://intranet.test")])
+    guard = AddressGuard([URL("http://intranet.test")])
     assert admit(guard, "https://intranet.test/") is None
     with pytest.raises(FetchError, match="private address"):
         admit(guard, "http://intranet.test:8080/")
 
 
 def test_a_name_cannot_change_after_its_check(names):
-    guard = Guard([])
+    guard = AddressGuard([])
     names["page.test"] = [PUBLIC]
     admit(guard, "http://page.test/")
     names["page.test"] = ["127.0.0.1"]

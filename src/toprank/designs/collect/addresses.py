@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from toprank.designs.collect.outcome import FetchError, Status
+from toprank.designs.collect.journal import FetchError, Status
 
 _WEB_PORTS = (80, 443)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -47,7 +47,7 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast and not ip.is_reserved
 
 
-class Guard(AbstractResolver):
+class AddressGuard(AbstractResolver):
     """Checks each address, and is the connections' resolver too: a name cannot change between check and use."""
 
     def __init__(self, listed: Iterable[URL]) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from toprank.designs.collect.outcome import Outcome
-from toprank.designs.columns import NAME_COLUMNS, TICKER_COLUMNS, choose_column, unescaped, without_placeholders
+from toprank.designs.collect.journal import Outcome
+from toprank.designs.sources import NAME_COLUMNS, TICKER_COLUMNS, choose_column, unescaped, without_placeholders
 from toprank.errors import InputError
 from toprank.io.tables import column_key, read_table
 

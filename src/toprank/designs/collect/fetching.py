@@ -13,14 +13,14 @@ import aiohttp
 from protego import Protego
 from yarl import URL
 
-from toprank.designs.collect.addresses import Guard, web_url
-from toprank.designs.collect.outcome import FetchError, Status
+from toprank.designs.collect.addresses import AddressGuard, web_url
+from toprank.designs.collect.journal import FetchError, Status
 
 AGENT = "toprank"
 MAX_REDIRECTS = 10
 MAX_WAIT_SECONDS = 60
 _ATTEMPTS = 3
-_REQUESTS_OF_PATIENCE = 4
+_TIMEOUTS_PER_SITE = 4
 _ROBOTS_BYTES = 512_000
 
 
@@ -31,7 +31,7 @@ class Reply:
     headers: Mapping[str, str]
     body: bytes
     charset: str | None
-    cut_short: bool
+    truncated: bool
 
 
 @dataclass
@@ -50,7 +50,7 @@ class _Robots:
 class Crawler:
     """What all the visits of one run share."""
 
-    def __init__(self, guard: Guard, *, per_host: int, timeout: float, contact: str | None) -> None:
+    def __init__(self, guard: AddressGuard, *, per_host: int, timeout: float, contact: str | None) -> None:
         self.guard = guard
         self.timeout = timeout
         about = "; ".join(filter(None, ["collects site icons for design research", contact]))
@@ -81,7 +81,7 @@ class Visit:
         self._session = session
         self._timeout = timeout
         # Counts time on the wire only: queueing for a shared host is not the site's fault.
-        self._seconds_left = _REQUESTS_OF_PATIENCE * timeout
+        self._seconds_left = _TIMEOUTS_PER_SITE * timeout
 
     async def get(self, url: URL, max_bytes: int, *, obey_robots: bool = True) -> Reply:
         """Follow redirects, checking every hop."""
@@ -129,8 +129,8 @@ class Visit:
                 body = bytearray()
                 while len(body) <= max_bytes and (chunk := await response.content.read(65_536)):
                     body += chunk
-                cut_short = len(body) > max_bytes
-                return Reply(url, response.status, response.headers, bytes(body), response.charset, cut_short)
+                truncated = len(body) > max_bytes
+                return Reply(url, response.status, response.headers, bytes(body), response.charset, truncated)
         except TimeoutError as error:
             raise FetchError(Status.UNREACHABLE, f"{url} timed out") from error
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:

@@ -1,9 +1,11 @@
-"""What a collection has finished, so that an interrupted run can resume."""
+"""How the search for each icon ended, kept so that an interrupted collection can resume."""
 
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +15,46 @@ JOURNAL = "collected.sqlite"
 _VERSION = 1
 
 
+class Status(StrEnum):
+    OK = "ok"
+    NO_ICON = "no_icon"
+    NO_WEBSITE = "no_website"
+    BAD_URL = "bad_url"
+    ROBOTS = "robots"
+    BLOCKED = "blocked"
+    UNREACHABLE = "unreachable"
+    BUSY = "busy"
+    LOOKUP_FAILED = "lookup_failed"
+    ERROR = "error"
+
+
+RETRYABLE = frozenset({Status.UNREACHABLE, Status.BUSY, Status.BLOCKED, Status.ERROR})
+"""A later run may end otherwise, so these are never remembered."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    detail: str = ""
+    image: str = ""
+    icon_url: str = ""
+
+
+class FetchError(Exception):
+    def __init__(self, status: Status, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def recall(self, kind: str) -> dict[str, Any]:
+    def load(self, kind: str) -> dict[str, Any]:
         rows = self._database.execute("SELECT key, value FROM finished WHERE kind = ?", [kind])
         return {key: json.loads(value) for key, value in rows}
 
-    def remember(self, kind: str, key: str, value: object) -> None:
+    def save(self, kind: str, key: str, value: object) -> None:
         self._database.execute("REPLACE INTO finished VALUES (?, ?, ?)", [kind, key, json.dumps(value)])
 
 

@@ -10,9 +10,9 @@ from yarl import URL
 
 from toprank.designs.collect.addresses import web_url
 
-_GOOD_SIDE = 64
+_PREFERRED_SIDE = 64
 _REFRESH = re.compile(r"""\s*(\d{1,6})[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
-_LONGEST_REDIRECT_DELAY = 15
+_MAX_REFRESH_DELAY = 15
 
 
 class Kind(IntEnum):
@@ -36,7 +36,7 @@ class Link:
     def preference(self) -> tuple[int, bool, int]:
         """Within a kind: the smallest that is large enough, or else the largest."""
         side = self.side or 32
-        return self.kind, side < _GOOD_SIDE, abs(side - _GOOD_SIDE)
+        return self.kind, side < _PREFERRED_SIDE, abs(side - _PREFERRED_SIDE)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _target(href: str, base: URL) -> URL | str | None:
 
 def _side(sizes: str, media_type: str) -> int:
     if "svg" in media_type:
-        return _GOOD_SIDE
+        return _PREFERRED_SIDE
     return max(map(int, re.findall(r"(\d{1,5})x\d", sizes.lower())), default=0)
 
 
@@ -100,6 +100,6 @@ def _refresh(tree: LexborHTMLParser, base: URL) -> URL | None:
     # One inside <noscript> leads to a "turn JavaScript on" page, and a slow one to a timed logout.
     for tag in tree.css("meta[http-equiv=refresh i]:not(noscript meta)"):
         match = _REFRESH.match(_attribute(tag, "content"))
-        if match and int(match[1]) <= _LONGEST_REDIRECT_DELAY:
+        if match and int(match[1]) <= _MAX_REFRESH_DELAY:
             return web_url(match[2], base)
     return None

@@ -14,13 +14,12 @@ import pandas as pd
 from yarl import URL
 
 from toprank.designs.collect import wikidata
-from toprank.designs.collect.addresses import Guard, site_urls
+from toprank.designs.collect.addresses import AddressGuard, site_urls
 from toprank.designs.collect.companies import Company, CompanyTable
 from toprank.designs.collect.fetching import Crawler
-from toprank.designs.collect.journal import Journal, open_journal
-from toprank.designs.collect.outcome import PASSING, FetchError, Outcome, Status
+from toprank.designs.collect.journal import RETRYABLE, FetchError, Journal, Outcome, Status, open_journal
 from toprank.designs.collect.site import IconSearch
-from toprank.designs.columns import COLLECTED_TABLE
+from toprank.designs.sources import COLLECTED_TABLE
 from toprank.errors import InputError
 from toprank.io.files import atomic, write_csv
 from toprank.progress import Progress
@@ -29,7 +28,7 @@ _DECODERS = 2
 
 
 @dataclass(frozen=True)
-class Manners:
+class CrawlOptions:
     concurrency: int
     per_host: int
     timeout: float
@@ -47,14 +46,14 @@ class Manners:
                 raise InputError(f"{address!r} is not a web address. Write it as http://host:port.")
 
 
-def collect(companies: CompanyTable, out: Path, manners: Manners, progress: Progress) -> pd.DataFrame:
+def collect(companies: CompanyTable, out: Path, options: CrawlOptions, progress: Progress) -> pd.DataFrame:
     out.mkdir(parents=True, exist_ok=True)
-    table = companies.with_outcomes(*_run_apart(lambda: _collect(companies.companies, out, manners, progress)))
+    table = companies.with_outcomes(*_run_in_thread(lambda: _collect(companies.companies, out, options, progress)))
     write_csv(table, out / COLLECTED_TABLE)
     return table
 
 
-def _run_apart(
+def _run_in_thread(
     work: Callable[[], Coroutine[Any, Any, tuple[list[str], list[Outcome]]]],
 ) -> tuple[list[str], list[Outcome]]:
     """On a thread of its own, because a notebook already runs a loop on this one. Ctrl-C cancels it."""
@@ -70,17 +69,17 @@ def _run_apart(
 
 
 async def _collect(
-    companies: list[Company], out: Path, manners: Manners, progress: Progress
+    companies: list[Company], out: Path, options: CrawlOptions, progress: Progress
 ) -> tuple[list[str], list[Outcome]]:
     # Name lookups block a thread each, and the default pool is far smaller than the number of sites in flight.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(manners.concurrency))
-    listed = [*(company.website for company in companies), *manners.allow, manners.wikidata_url or ""]
-    guard = Guard(url for website in listed for url in site_urls(website))
-    crawler = Crawler(guard, per_host=manners.per_host, timeout=manners.timeout, contact=manners.contact)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(options.concurrency))
+    listed = [*(company.website for company in companies), *options.allow, options.wikidata_url or ""]
+    guard = AddressGuard(url for website in listed for url in site_urls(website))
+    crawler = Crawler(guard, per_host=options.per_host, timeout=options.timeout, contact=options.contact)
     with open_journal(out) as journal:
-        websites = await _websites(companies, manners.wikidata_url, crawler, journal, progress)
+        websites = await _websites(companies, options.wikidata_url, crawler, journal, progress)
         sites = list(dict.fromkeys(website for website in websites if isinstance(website, str)))
-        outcomes = await _visit_all(sites, out, manners.concurrency, crawler, journal, progress)
+        outcomes = await _visit_all(sites, out, options.concurrency, crawler, journal, progress)
     return (
         [website if isinstance(website, str) else "" for website in websites],
         [outcomes[website] if isinstance(website, str) else website for website in websites],
@@ -91,7 +90,7 @@ async def _websites(
     companies: list[Company], endpoint: str | None, crawler: Crawler, journal: Journal, progress: Progress
 ) -> list[str | Outcome]:
     """Each row's website, or the reason that it has none."""
-    known = journal.recall("ticker")
+    known = journal.load("ticker")
     failure = ""
 
     def symbols(company: Company) -> list[str]:
@@ -109,7 +108,7 @@ async def _websites(
             break
         for symbol in batch:
             known[symbol] = [astuple(listing) for listing in listings[symbol]]
-            journal.remember("ticker", symbol, known[symbol])
+            journal.save("ticker", symbol, known[symbol])
     if missing and not failure:
         progress("Looking up tickers", len(missing), len(missing))
 
@@ -131,15 +130,15 @@ async def _websites(
 async def _visit_all(
     sites: list[str], out: Path, concurrency: int, crawler: Crawler, journal: Journal, progress: Progress
 ) -> dict[str, Outcome]:
-    saved = {site: Outcome(Status(status), *rest) for site, (status, *rest) in journal.recall("site").items()}
+    saved = {site: Outcome(Status(status), *rest) for site, (status, *rest) in journal.load("site").items()}
     outcomes = {site: saved[site] for site in sites if site in saved and (out / saved[site].image).exists()}
     waiting = iter(_spread_over_hosts([site for site in sites if site not in outcomes]))
 
     async def work(decoders: Executor) -> None:
         for site in waiting:
             outcome = outcomes[site] = await _visit(site, out, crawler, decoders)
-            if outcome.status not in PASSING:
-                journal.remember("site", site, astuple(outcome))
+            if outcome.status not in RETRYABLE:
+                journal.save("site", site, astuple(outcome))
             progress("Visiting sites", len(outcomes), len(sites))
 
     with ThreadPoolExecutor(_DECODERS) as decoders:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from yarl import URL
 
 from toprank.designs.collect.fetching import Reply, Visit
+from toprank.designs.collect.journal import RETRYABLE, FetchError, Status
 from toprank.designs.collect.links import Link, Page, read_manifest, read_page
-from toprank.designs.collect.outcome import PASSING, FetchError, Status
 from toprank.designs.images import decode_image
 from toprank.designs.images.svg import data_uri_bytes
 
@@ -18,12 +18,12 @@ MAX_ICON_BYTES = 5_000_000
 _MAX_REFRESHES = 3
 _MAX_LINKS = 12
 _MAX_TAGS = 10_000
-_SHARP_SIDE = 32
-_USUAL_PLACES = ("/favicon.ico", "/apple-touch-icon.png")
+_SUFFICIENT_SIDE = 32
+_DEFAULT_PATHS = ("/favicon.ico", "/apple-touch-icon.png")
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundIcon:
     data: bytes
     extension: str
     side: int
@@ -36,9 +36,9 @@ class IconSearch:
         self._decoders = decoders
         self._tried: set[URL | str] = set()
         self._problems: list[FetchError] = []
-        self._best: Found | None = None
+        self._best: FoundIcon | None = None
 
-    async def run(self, spellings: list[URL]) -> Found:
+    async def run(self, spellings: list[URL]) -> FoundIcon:
         """The icons that the pages declare, last page first, then the usual places. Raises FetchError if none."""
         pages = await self._pages(spellings)
         for url, page in reversed(pages):
@@ -48,16 +48,18 @@ class IconSearch:
             if self._best:
                 return self._best
         for url in [url for url, _ in reversed(pages)] or spellings:
-            for place in _USUAL_PLACES:
+            for place in _DEFAULT_PATHS:
                 await self._try(url.with_path(place))
                 if self._best:
                     return self._best
-        # A passing trouble is named first, so that the next run tries this site again.
-        raise min(self._problems, key=lambda problem: (problem.status not in PASSING, problem.status is Status.NO_ICON))
+        # A retryable failure is named first, so that the next run tries this site again.
+        raise min(
+            self._problems, key=lambda problem: (problem.status not in RETRYABLE, problem.status is Status.NO_ICON)
+        )
 
     @property
     def _satisfied(self) -> bool:
-        return self._best is not None and self._best.side >= _SHARP_SIDE
+        return self._best is not None and self._best.side >= _SUFFICIENT_SIDE
 
     async def _pages(self, spellings: list[URL]) -> list[tuple[URL, Page]]:
         """The home page, and those that its meta refreshes lead to."""
@@ -73,7 +75,7 @@ class IconSearch:
                     break
                 page = read_page(_text(reply), reply.url)
                 if reply.status >= 400:
-                    self._problems.append(_refusal(reply))
+                    self._problems.append(_http_error(reply))
                     page = Page([], None, None)  # An error page is often the host's, with the host's icon.
                 pages.append((reply.url, page))
                 url = page.refresh
@@ -116,13 +118,13 @@ class IconSearch:
                 raise FetchError(Status.NO_ICON, "a malformed data URI") from error
         reply = await self._visit.get(target, MAX_ICON_BYTES)
         if reply.status >= 300:
-            raise _refusal(reply)
-        if reply.cut_short:
+            raise _http_error(reply)
+        if reply.truncated:
             raise FetchError(Status.NO_ICON, f"{reply.url} is over {MAX_ICON_BYTES // 10**6} MB")
         return reply.body, reply.url
 
 
-def _refusal(reply: Reply) -> FetchError:
+def _http_error(reply: Reply) -> FetchError:
     status = Status.UNREACHABLE if reply.status >= 500 else Status.NO_ICON
     return FetchError(status, f"{reply.url} answers HTTP {reply.status}")
 
@@ -137,7 +139,7 @@ def _text(reply: Reply) -> str | bytes:
         return body
 
 
-def _checked(data: bytes, url: URL | None) -> Found:
+def _checked(data: bytes, url: URL | None) -> FoundIcon:
     source = str(url or "data URI")
     try:
         decoded = decode_image(data)
@@ -149,4 +151,4 @@ def _checked(data: bytes, url: URL | None) -> Found:
         drawn = io.BytesIO()
         decoded.picture.save(drawn, "PNG")
         data, extension = drawn.getvalue(), "png"
-    return Found(data, extension, max(decoded.picture.size), source)
+    return FoundIcon(data, extension, max(decoded.picture.size), source)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from yarl import URL
 
 from toprank.designs.collect.fetching import Crawler
-from toprank.designs.collect.outcome import FetchError, Status
+from toprank.designs.collect.journal import FetchError, Status
 
 ENDPOINT = "https://query.wikidata.org/sparql"
 BATCH = 400

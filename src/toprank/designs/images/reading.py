@@ -6,8 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from toprank.designs.images.limits import MAX_BYTES, UnreadableImage
-from toprank.designs.images.raster import decode_raster
+from toprank.designs.images.raster import MAX_BYTES, UnreadableImage, decode_raster
 from toprank.designs.images.svg import render_svg
 
 

@@ -1,13 +1,21 @@
-"""Every icon on one square, over a backdrop against which it shows."""
+"""Every icon on one square, over a backdrop against which it shows, and work on stacks of them."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from toprank.progress import Progress
+
 SIDE = 64
 _WHITE, _GREY, _DARK = 255, 150, 48
+T = TypeVar("T")
+_MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -62,3 +70,15 @@ def _backdrop(rgba: NDArray[np.uint8]) -> int:
     if is_tile or pale[outline].mean() < 0.3:
         return _WHITE
     return _GREY if (rgba[outline][:, :3].max(axis=1) < 90).mean() > 0.1 else _DARK
+
+
+def in_batches(work: Callable[[slice], T], total: int, step: str, progress: Progress, size: int = 16) -> Iterator[T]:
+    """The result of `work` for each run of `size` rows, in order."""
+    batches = [slice(start, min(start + size, total)) for start in range(0, total, size)]
+    pool = ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS))
+    try:
+        for batch, result in zip(batches, pool.map(work, batches), strict=True):
+            progress(step, batch.stop, total)
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -13,8 +13,7 @@ from xml.etree import ElementTree
 import resvg_py
 from PIL import Image, ImageColor
 
-from toprank.designs.images.limits import UnreadableImage
-from toprank.designs.images.raster import decode_raster
+from toprank.designs.images.raster import UnreadableImage, decode_raster
 
 _SIDE = 256
 _MAX_BYTES = 5_000_000

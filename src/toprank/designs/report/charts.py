@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from toprank.designs.analysis import Finding
+from toprank.designs.analysis import ClassResult
 from toprank.designs.paper import ALPHAS, Comparison
 from toprank.metrics import above_all_negatives, roc_auc
 
 _ALPHA_COLOURS = dict(zip(ALPHAS, ("#b3261e", "#e08a00", "#1f6f8b", "#6a4c93"), strict=True))
 
 
-def save_auc_chart(findings: list[Finding], path: Path) -> None:
+def save_auc_chart(findings: list[ClassResult], path: Path) -> None:
     figure = Figure(figsize=(8, 1.2 + 0.3 * len(findings)), layout="constrained")
     axes = figure.subplots()
     for row, finding in enumerate(findings):

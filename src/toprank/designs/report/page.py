@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from toprank.designs.analysis import LEAST_DESIGNS, Analysis, Finding
-from toprank.designs.batches import in_batches
-from toprank.designs.evidence import LEVEL, PERMUTATIONS
+from toprank.designs.analysis import MIN_DESIGNS, Analysis, ClassResult
 from toprank.designs.iconset import IconSet
+from toprank.designs.images import in_batches
 from toprank.designs.paper import WEIGHT_SETTINGS
+from toprank.designs.ranking import RANKERS
 from toprank.designs.report import charts, pictures
-from toprank.designs.settings import RANKERS
+from toprank.designs.significance import MAX_P_VALUE, PERMUTATIONS
 from toprank.designs.traits import COLOURS, TRAITS, Contrast
 from toprank.html import data_uri, render
 from toprank.progress import Progress
@@ -25,7 +25,7 @@ FIGURE_NAME = re.compile(r"(auc|roc|.+-(top10|average|mosaic|map|weights))\.png"
 _ATLAS_WIDTH = 3200
 _MOSAIC_WIDTH = 1600
 _EXAMPLES = 3
-_MOST_CONTRASTS = 5
+_MAX_CONTRASTS = 5
 
 
 def write_report(analysis: Analysis, folder: Path, progress: Progress) -> None:
@@ -57,13 +57,13 @@ def write_report(analysis: Analysis, folder: Path, progress: Progress) -> None:
         icons=icons,
         sections=sections,
         too_small=[label for label in icons.classes if label not in ranked],
-        least_designs=LEAST_DESIGNS,
+        min_designs=MIN_DESIGNS,
         mean_auc=np.mean([finding.interval.auc for finding in findings]),
         settings=analysis.settings,
         weight_settings=analysis.settings if analysis.settings.features == ("bitmap",) else WEIGHT_SETTINGS,
         rankers=RANKERS,
         folds=len(analysis.held_out.weights),
-        level=LEVEL,
+        level=MAX_P_VALUE,
         permutations=PERMUTATIONS,
         comparison=analysis.comparison,
         roc=roc,
@@ -90,7 +90,7 @@ def _file_stems(labels: list[str]) -> list[str]:
     return stems
 
 
-def _class_figures(icons: IconSet, finding: Finding, tiles: NDArray[np.uint8]) -> dict[str, Image.Image]:
+def _class_figures(icons: IconSet, finding: ClassResult, tiles: NDArray[np.uint8]) -> dict[str, Image.Image]:
     title = finding.label + ("" if finding.trend else " (no evidence of a trend)")
     mean = pictures.average(icons, finding)
     top = [(Image.fromarray(icons.pixels[row]), icons.entries[row].name) for row in finding.top]
@@ -105,7 +105,7 @@ def _class_figures(icons: IconSet, finding: Finding, tiles: NDArray[np.uint8]) -
     }
 
 
-def _section(icons: IconSet, finding: Finding, stem: str) -> dict[str, Any]:
+def _section(icons: IconSet, finding: ClassResult, stem: str) -> dict[str, Any]:
     ranks = np.argsort(finding.order) + 1
     used = set(finding.top)
 
@@ -122,9 +122,9 @@ def _section(icons: IconSet, finding: Finding, stem: str) -> dict[str, Any]:
         examples = [shown(row) for row in chosen]
         return vars(contrast) | {"swatch": COLOURS.get(contrast.trait), "examples": examples}
 
-    def story(*, colours: bool) -> list[dict[str, Any]]:
+    def trait_rows(*, colours: bool) -> list[dict[str, Any]]:
         chosen = [contrast for contrast in finding.contrasts if (contrast.trait in COLOURS) == colours]
-        more_first = sorted(chosen[:_MOST_CONTRASTS], key=lambda contrast: contrast.in_class < contrast.elsewhere)
+        more_first = sorted(chosen[:_MAX_CONTRASTS], key=lambda contrast: contrast.in_class < contrast.elsewhere)
         return [illustrated(contrast) for contrast in more_first]
 
     first_tenth = finding.order[: max(1, len(ranks) // 10)]
@@ -135,8 +135,8 @@ def _section(icons: IconSet, finding: Finding, stem: str) -> dict[str, Any]:
         "share": finding.member.mean(),
         "share_at_top": finding.member[first_tenth].mean(),
         "top": [shown(row) for row in finding.top],
-        "colours": story(colours=True),
-        "shapes": story(colours=False),
+        "colours": trait_rows(colours=True),
+        "shapes": trait_rows(colours=False),
         "average": data_uri(pictures.average(icons, finding), "PNG"),
         "variance": data_uri(pictures.variance(icons, finding), "PNG"),
         "map": data_uri(pictures.position_map(finding), "PNG"),

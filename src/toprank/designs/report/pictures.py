@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from toprank.designs.analysis import Finding
+from toprank.designs.analysis import ClassResult
 from toprank.designs.iconset import IconSet
 from toprank.designs.images import SIDE, resized
 
@@ -19,9 +19,9 @@ def grid_columns(count: int) -> int:
     return math.ceil(math.sqrt(count))
 
 
-def small_tiles(pixels: NDArray[np.uint8], most_width: int = _MOSAIC_WIDTH) -> NDArray[np.uint8]:
-    """The icons at the largest size at which a square of them all fits in `most_width` pixels."""
-    sides = [side for side in (64, 32, 16) if side * grid_columns(len(pixels)) <= most_width]
+def small_tiles(pixels: NDArray[np.uint8], max_width: int = _MOSAIC_WIDTH) -> NDArray[np.uint8]:
+    """The icons at the largest size at which a square of them all fits in `max_width` pixels."""
+    sides = [side for side in (64, 32, 16) if side * grid_columns(len(pixels)) <= max_width]
     return resized(pixels, max(sides, default=8))
 
 
@@ -34,23 +34,23 @@ def mosaic(tiles: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(grid.reshape(-1, columns, side, side, 3).swapaxes(1, 2).reshape(-1, columns * side, 3))
 
 
-def position_map(finding: Finding) -> Image.Image:
+def position_map(finding: ClassResult) -> Image.Image:
     """The mosaic's grid, one pixel an icon, dark where the class's own fall."""
     shades = np.array([[[[236, 239, 243]]], [[[27, 36, 48]]]], np.uint8)
     return mosaic(shades[finding.member[finding.order].astype(int)])
 
 
-def average(icons: IconSet, finding: Finding) -> Image.Image:
+def average(icons: IconSet, finding: ClassResult) -> Image.Image:
     return Image.fromarray(icons.pixels[finding.top].mean(axis=0).round().astype(np.uint8))
 
 
-def variance(icons: IconSet, finding: Finding) -> Image.Image:
+def variance(icons: IconSet, finding: ClassResult) -> Image.Image:
     """Black where the top icons agree, and white at the greatest variance that pixels can have."""
     spread = (icons.pixels[finding.top] / 255).var(axis=0).mean(axis=2)
     return Image.fromarray((spread * 4 * 255).round().astype(np.uint8))
 
 
-def weight_pair(finding: Finding) -> list[Image.Image]:
+def weight_pair(finding: ClassResult) -> list[Image.Image]:
     """w+ and w-, on one scale."""
     weights = finding.bitmap_weights / (np.abs(finding.bitmap_weights).max() or 1)
     return [Image.fromarray((255 * (sign * weights).clip(0)).astype(np.uint8)) for sign in (1, -1)]

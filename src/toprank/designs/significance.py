@@ -11,12 +11,12 @@ from toprank.designs.ranking import Floats, whitened
 from toprank.metrics import AucInterval, auc_interval
 from toprank.progress import Progress
 
-LEVEL = 0.025
+MAX_P_VALUE = 0.025
 """The chance that a run reports any false trend."""
 PERMUTATIONS = 999
-_AT_ONCE = 50
+_BATCH = 50
 _NORMAL = NormalDist()
-_Z = _NORMAL.inv_cdf(1 - LEVEL)
+_Z = _NORMAL.inv_cdf(1 - MAX_P_VALUE)
 
 
 def one_per_design(groups: NDArray[np.intp], seed: int) -> NDArray[np.intp]:
@@ -41,12 +41,12 @@ def permutation_p_values(
     floor = 0.0
     while len(left) and len(np.unique(labels)) > 1:
         progress("Testing trends", len(tested) - len(left), len(tested))
-        strengths = _comparable(_statistics(whitened(rows), labels, tested[left], random))
+        strengths = _normalised(_statistics(whitened(rows), labels, tested[left], random))
         chance = (strengths.max(axis=1)[:, None] >= strengths[0] - 1e-4).mean(axis=0)
         p_values[left] = np.maximum(chance, floor)
         clearest = left[strengths[0].argmax()]
         floor = p_values[clearest]
-        if floor > LEVEL:
+        if floor > MAX_P_VALUE:
             break
         others = labels != tested[clearest]
         rows, labels, left = rows[others], labels[others], left[left != clearest]
@@ -71,8 +71,8 @@ def held_out_interval(member: NDArray[np.bool_], scores: Floats, groups: NDArray
     return auc_interval(member, scores, confidence=2 * _NORMAL.cdf(z) - 1)
 
 
-def chance_of_auc(interval: AucInterval) -> float:
-    """The one-sided p-value of an AUC: at most `LEVEL` just when its interval lies above one half."""
+def auc_p_value(interval: AucInterval) -> float:
+    """The one-sided p-value of an AUC: at most `MAX_P_VALUE` just when its interval lies above one half."""
     return _NORMAL.cdf(-_Z * (interval.auc - 0.5) / max(interval.auc - interval.low, 1e-9))
 
 
@@ -84,17 +84,17 @@ def _statistics(
     by_class = np.argsort(labels, kind="stable")
     own = (white**2).sum(axis=1)
     results = []
-    for start in range(0, PERMUTATIONS + 1, _AT_ONCE):
-        orders = [random.permutation(by_class) if start + draw else by_class for draw in range(_AT_ONCE)]
-        ends = np.r_[0, np.tile(counts, _AT_ONCE).cumsum()]
+    for start in range(0, PERMUTATIONS + 1, _BATCH):
+        orders = [random.permutation(by_class) if start + draw else by_class for draw in range(_BATCH)]
+        ends = np.r_[0, np.tile(counts, _BATCH).cumsum()]
         sums = csr_array((np.ones(ends[-1], np.float32), np.concatenate(orders), ends))
         # By columns, `white` is read once for all the permutations.
         pairs = ((sums.tocsc() @ white) ** 2).sum(axis=1) - sums @ own
-        results.append(pairs.reshape(_AT_ONCE, -1)[:, classes])
+        results.append(pairs.reshape(_BATCH, -1)[:, classes])
     return np.concatenate(results, dtype=np.float64)
 
 
-def _comparable(statistics: Floats) -> Floats:
+def _normalised(statistics: Floats) -> Floats:
     """Each class on a near-normal scale (Wilson and Hilferty), so that the smallest do not set the bar for all.
 
     The true labels are treated like any permutation, which keeps the test exact.

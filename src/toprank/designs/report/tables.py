@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from toprank.designs.analysis import LEAST_DESIGNS, Analysis
+from toprank.designs.analysis import MIN_DESIGNS, Analysis
 from toprank.designs.iconset import IconSet
 
 
@@ -22,7 +22,7 @@ def class_table(analysis: Analysis) -> pd.DataFrame:
         }
         for finding in analysis.strongest_first
     }
-    too_small = {"p_value": 1.0, "trend": False, "note": f"not ranked: fewer than {LEAST_DESIGNS} different designs"}
+    too_small = {"p_value": 1.0, "trend": False, "note": f"not ranked: fewer than {MIN_DESIGNS} different designs"}
     rows = []
     for name in dict.fromkeys([*results, *icons.classes]):
         groups = icons.groups[icons.labels == icons.classes.index(name)]

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from toprank.designs import evidence
-from toprank.designs.evidence import LEVEL, chance_of_auc, held_out_interval, permutation_p_values
+from toprank.designs import significance
 from toprank.designs.ranking import RIDGE, whitened
+from toprank.designs.significance import MAX_P_VALUE, auc_p_value, held_out_interval, permutation_p_values
 from toprank.progress import no_progress
 
 
@@ -15,26 +15,30 @@ def test_the_statistic_is_a_ridge_fit():
     np.fill_diagonal(hat, 0)
     expected = [hat[np.ix_(labels == label, labels == label)].sum() for label in range(3)]
     np.testing.assert_allclose(
-        evidence._statistics(whitened(rows), labels, np.arange(3), random)[0], expected, atol=1e-4
+        significance._statistics(whitened(rows), labels, np.arange(3), random)[0], expected, atol=1e-4
     )
 
 
 def test_p_values_are_uniform_without_a_trend(monkeypatch):
-    monkeypatch.setattr(evidence, "PERMUTATIONS", 199)
+    monkeypatch.setattr(significance, "PERMUTATIONS", 199)
     random = np.random.default_rng(0)
     rows, labels = random.standard_t(3, (80, 10)).astype(np.float32), np.repeat(np.arange(4), [4, 10, 26, 40])
     runs = [
         permutation_p_values(rows, random.permutation(labels), np.arange(4), seed, no_progress) for seed in range(200)
     ]
     smallest = np.min(runs, axis=1)
-    assert (smallest <= LEVEL).sum() <= 10
+    assert (smallest <= MAX_P_VALUE).sum() <= 10
     assert 0.4 < (smallest <= 0.5).mean() < 0.6
 
 
 def test_plain_classes_get_no_trend_from_a_striking_one():
     rows, labels = np.random.default_rng(0).standard_normal((900, 5)).astype(np.float32), np.arange(900) % 3
     rows[labels == 1, 0] += 6
-    assert list(permutation_p_values(rows, labels, np.arange(3), 0, no_progress) <= LEVEL) == [False, True, False]
+    assert list(permutation_p_values(rows, labels, np.arange(3), 0, no_progress) <= MAX_P_VALUE) == [
+        False,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("copies", [3, 20])
@@ -55,4 +59,4 @@ def test_the_p_value_of_an_auc_agrees_with_its_interval():
     intervals = [held_out_interval(member, scores + shift * member, np.arange(200)) for shift in np.linspace(0, 1, 21)]
     clear = [interval.low > 0.5 for interval in intervals]
     assert set(clear) == {True, False}
-    assert [chance_of_auc(interval) <= LEVEL for interval in intervals] == clear
+    assert [auc_p_value(interval) <= MAX_P_VALUE for interval in intervals] == clear
