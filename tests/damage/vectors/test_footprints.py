@@ -111,3 +111,29 @@ def test_an_open_ring_or_a_missing_geometry_does_not_lose_a_row(geojson):
 def test_a_layer_of_roads_is_refused(layer):
     with pytest.raises(InputError, match="no polygons or points"):
         read_footprints(layer([shapely.LineString([(0, 0), (5, 5)])]))
+
+
+def test_only_buildings_that_intersect_the_area_are_kept(street, layer, tmp_path):
+    area = layer([shapely.box(35, 2, 95, 4)]).to_crs(4326).geometry[0]
+    street.drop(columns="id").to_crs(3857).to_file(tmp_path / "town.gpkg")
+    assert list(read_footprints(street, area=area).ids) == ["7", "b2", "b3"]
+    assert list(read_footprints(tmp_path / "town.gpkg", area=area).ids) == ["1", "2", "3"]
+    with pytest.raises(InputError, match=r"None of the 6 buildings .* `area`"):
+        read_footprints(street, area=shapely.box(0, 0, 1, 1))
+
+
+def test_several_sources_are_merged_with_each_building_once(street, tmp_path):
+    street[:4].to_file(tmp_path / "west.gpkg")
+    street[3:].rename(columns={"id": "ID"}).assign(osm_id=2**60 + 1).to_crs(3857).to_file(tmp_path / "east.gpkg")
+    both = [tmp_path / "west.gpkg", tmp_path / "east.gpkg"]
+    found = read_footprints(both)
+    assert list(found.ids) == list(found.table["id"]) == list(street["id"])
+    assert found.shapes.geom_equals_exact(street.geometry, 1e-9).all()
+    assert found.table["osm_id"][5] == 2**60 + 1
+    assert found.notes == ["Buildings of east.gpkg left out because an earlier file has them: 1."]
+    assert list(read_footprints(both, id_field="row").ids[3:]) == ["west.gpkg:3", "east.gpkg:1", "east.gpkg:2"]
+
+
+def test_sources_that_give_one_id_to_two_buildings_are_refused(street):
+    with pytest.raises(InputError, match=r"same ids to different buildings: '7'.*`id_field`"):
+        read_footprints([street[:2], street[2:3].assign(id="7")])

@@ -1,15 +1,18 @@
 """Buildings with stable ids and usable shapes."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
 from toprank.damage.vectors.archives import LayerChoice
-from toprank.damage.vectors.gathering import Gatherer
+from toprank.damage.vectors.gathering import Gatherer, outline_in, with_shapes
 from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows, require_geometry
 from toprank.damage.vectors.text import as_text, listed
@@ -19,9 +22,12 @@ from toprank.progress import Progress, no_progress
 
 KEEP_ALL_UP_TO = 100_000
 MARGIN_METRES = 100
+_SAME_BUILDING = 0.5  # The share of the smaller outline that two sources' outlines have in common.
 _BY_POSITION = "row"
 _BUILDING_LAYER = r"building|bldg|builtup|roof|(?<!image)footprint"
 _SHORTEST_DEGREE_METRES = 110_574
+
+Source = str | Path | gpd.GeoDataFrame
 
 
 @dataclass(frozen=True)
@@ -39,50 +45,153 @@ class Footprints:
 
 
 def read_footprints(
-    source: str | Path | gpd.GeoDataFrame,
+    source: Source | Sequence[Source],
     *,
     id_field: str | None = None,
     crs: str | None = None,
     layer: str | None = None,
     extent: shapely.Geometry | None = None,
+    area: shapely.Geometry | None = None,
     progress: Progress = no_progress,
 ) -> Footprints:
-    """Read every building, or from a file of over 100,000 those within 100 m of `extent` (in EPSG:4326)."""
-    area = None if extent is None or isinstance(source, pd.DataFrame) else _widened(extent)
-    into = Gatherer(name_of(source, "the table of buildings"), crs, area, KEEP_ALL_UP_TO, progress)
+    """Read building footprints, give each an id and repair its geometry.
+
+    Parameters
+    ----------
+    source : str, Path, GeoDataFrame or a list of these
+        A vector file, a table, a zip or a folder. Several are merged in the CRS of the first, and a building that
+        an earlier one already has is left out.
+    id_field : str, optional
+        The column of ids, or ``"row"`` to number the buildings from 0. By default ``id``, if there is one.
+    crs : str, optional
+        The CRS of a source that states none, such as ``"EPSG:32637"``.
+    layer : str, optional
+        The layer of a source that has several. By default, the one that is named for buildings.
+    extent : shapely.Geometry, optional
+        The imagery's outline, in EPSG:4326. Of a file with over 100,000 rows, only the buildings within 100 m of it
+        are read. By default, all are.
+    area : shapely.Geometry, optional
+        In EPSG:4326. Only the buildings that intersect it are kept, however few rows the source has.
+    progress : callable, optional
+        Called with a stage's name, the work done and the total while a large file is read.
+
+    Returns
+    -------
+    Footprints
+        The input's ``table``, the ``ids``, valid 2D ``shapes`` and ``notes`` on what was assumed or left out.
+
+    Raises
+    ------
+    InputError
+        If a source cannot be read, has no CRS or no buildings, or its ids are not unique.
+
+    Examples
+    --------
+    >>> import geopandas, shapely
+    >>> town = geopandas.GeoDataFrame({"id": ["a"]}, geometry=[shapely.box(0, 0, 9, 9)], crs="EPSG:32637")
+    >>> list(read_footprints(town).ids)
+    ['a']
+    """
+    sources = [source] if isinstance(source, str | Path | pd.DataFrame) else list(source)
+    if not sources:
+        raise InputError("The list of buildings is empty. Give at least one file or table.")
+    wanted = area if extent is None else _widened(extent) if area is None else _widened(extent).intersection(area)
+    if wanted is not None and wanted.is_empty:
+        raise InputError("`area` does not overlap the imagery. Check that it is in longitude and latitude.")
     choice = LayerChoice(layer, _BUILDING_LAYER, "`buildings_layer`")
-    table = require_geometry(read_rows(source, into, choice, [id_field or "id"]), into.name)
-    notes = into.notes
-    if not into.rows:
-        raise InputError(f"{into.name} holds no buildings. Check the file, or the filter that it was exported with.")
-    if not len(table):
+    parts, names, notes, rows = [], [], [], 0
+    for each in sources:
+        cut_to = None if isinstance(each, pd.DataFrame) else wanted
+        into = Gatherer(name_of(each, "the table of buildings"), crs, cut_to, KEEP_ALL_UP_TO, progress)
+        table = _buildings(each, into, choice, id_field, area)
+        rows, notes = rows + into.rows, notes + into.notes
+        if len(table):
+            parts.append(_footprints(table, id_field, into.name))
+            names.append(into.name)
+    if not parts:
         raise InputError(
-            f"None of the {into.rows:,} buildings in {into.name} overlaps the imagery. "
+            f"None of the {rows:,} buildings in {into.name if len(sources) == 1 else 'the files'} overlaps "
+            f"{'the imagery' if area is None else '`area`'}. "
             "Check that they cover the same place, and that each has the right CRS."
         )
-    if len(table) < into.rows and into.bounds is not None:
-        notes.append(
+    whole = parts[0] if len(sources) == 1 else _merged(parts, names)
+    return replace(whole, notes=notes + whole.notes)
+
+
+def _buildings(
+    source: Source, into: Gatherer, choice: LayerChoice, id_field: str | None, area: shapely.Geometry | None
+) -> gpd.GeoDataFrame:
+    """The rows that are wanted, indexed by their position in the source."""
+    table = require_geometry(read_rows(source, into, choice, [id_field or "id"]), into.name)
+    if not into.rows:
+        raise InputError(f"{into.name} holds no buildings. Check the file, or the filter that it was exported with.")
+    if area is not None:
+        table = table[shapely.intersects(outline_in(area, table.crs, into.name), table.geometry.to_numpy())]
+        if len(table) < into.rows:
+            into.notes.append(f"Of the {into.rows:,} rows of {into.name}, the {len(table):,} in --area were read.")
+    elif len(table) < into.rows and into.bounds is not None:
+        into.notes.append(
             f"{into.name} has {into.rows:,} rows, so only the {len(table):,} within {MARGIN_METRES} m "
             "of the imagery were read."
         )
+    return table
 
-    id_column = _id_column(table, id_field, into.name)
+
+def _footprints(table: gpd.GeoDataFrame, id_field: str | None, name: str) -> Footprints:
+    notes = []
+    id_column = _id_column(table, id_field, name)
     if id_column is None:
         ids = pd.Index(table.index.astype("str"), name=None)
-        notes.append(f"Each building's id is its position in {into.name}, counted from 0.")
+        notes.append(f"Each building's id is its position in {name}, counted from 0.")
     else:
-        ids = _checked_ids(table, id_column, into.name)
+        ids = _checked_ids(table, id_column, name)
     table = table.reset_index(drop=True)
 
     shapes, repaired = usable_shapes(table.geometry)
     unusable = ids[shapes.isna()]
     if len(unusable) == len(ids):
-        raise InputError(f"{into.name} holds no polygons or points. Give building outlines, or a point for each.")
+        raise InputError(f"{name} holds no polygons or points. Give building outlines, or a point for each.")
     if repaired:
         notes.append(f"Footprints repaired for the analysis, and left as they were in the output: {repaired:,}.")
     if len(unusable):
         notes.append(f"Footprints with no usable polygon or point: {len(unusable):,} (ids {listed(unusable)}).")
     return Footprints(table, ids, id_column, shapes, notes)
+
+
+def _merged(parts: Sequence[Footprints], names: Sequence[str]) -> Footprints:
+    """Several sources as one, with each building once. A position becomes an id as `file name:position`."""
+    first = parts[0]
+    prefixes = names if len(set(names)) == len(names) else [str(number + 1) for number in range(len(names))]
+    id_column = first.id_column if all(part.id_column for part in parts) else None
+    notes = [note for part in parts for note in part.notes]
+    tables, ids, shapes = [], first.ids[:0], first.shapes[:0]
+    for part, name, prefix in zip(parts, names, prefixes, strict=True):
+        own_shapes, _ = usable_shapes(part.shapes.to_crs(first.table.crs))
+        new = ~_already_among(own_shapes, shapes)
+        if not new.all():
+            notes.append(f"Buildings of {name} left out because an earlier file has them: {(~new).sum():,}.")
+        own_ids = part.ids[new] if part.id_column else f"{prefix}:" + part.ids[new]
+        if len(shared := own_ids.intersection(ids)):
+            raise InputError(
+                f"{name} and an earlier file give the same ids to different buildings: {listed(shared)}. Name a column "
+                f"that is unique across the files with `id_field`, or set `id_field` to {_BY_POSITION}."
+            )
+        table = part.table[new].to_crs(first.table.crs)
+        if id_column:
+            table = table.rename(columns={part.id_column: id_column})
+        # A column that only some files have gets gaps, which would round a long integer.
+        table = table.astype(dict.fromkeys(table.select_dtypes("signedinteger"), "Int64"))
+        geometry = table.geometry
+        tables.append(with_shapes(pd.DataFrame(table.drop(columns=geometry.name)), geometry.to_numpy(), geometry.crs))
+        ids, shapes = ids.append(own_ids), pd.concat([shapes, own_shapes[new]], ignore_index=True)
+    return Footprints(pd.concat(tables, ignore_index=True), ids, id_column, shapes, notes)
+
+
+def _already_among(later: gpd.GeoSeries, earlier: gpd.GeoSeries) -> NDArray[np.bool_]:
+    rows, others = shapely.STRtree(earlier.to_numpy()).query(later.to_numpy(), predicate="intersects")
+    pair = later.to_numpy()[rows], earlier.to_numpy()[others]
+    same = shapely.area(shapely.intersection(*pair)) >= _SAME_BUILDING * np.minimum(*map(shapely.area, pair))
+    return np.bincount(rows[same], minlength=len(later)) > 0
 
 
 def _widened(extent: shapely.Geometry) -> shapely.Geometry:

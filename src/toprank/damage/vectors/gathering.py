@@ -56,11 +56,7 @@ class Gatherer:
         self._batches.append(batch)
         if self.area is not None and self.rows > self.keep_all_up_to and isinstance(batch, gpd.GeoDataFrame):
             so_far = self.table()
-            outline = gpd.GeoSeries([shapely.segmentize(self.area, _STRAIGHT_DEGREES)], crs=WGS84)
-            self._own_area = outline.to_crs(so_far.crs).iloc[0]
-            if not np.isfinite(self._own_area.bounds).all():
-                raise InputError(f"The CRS of {self.name} does not reach the imagery. Check that it is the right file.")
-            shapely.prepare(self._own_area)
+            self._own_area = outline_in(self.area, so_far.crs, self.name)
             self.bounds = self._own_area.bounds
             self._batches = [self._inside(so_far)]
 
@@ -120,6 +116,15 @@ class Gatherer:
             return None if self.given_crs is None else CRS.from_user_input(self.given_crs)
         except CRSError as error:
             raise InputError(f"`crs` {self.given_crs} is not a known CRS. Give a code such as EPSG:32637.") from error
+
+
+def outline_in(area: shapely.Geometry, crs: CRS, source: str) -> shapely.Geometry:
+    """An area in EPSG:4326, projected to the CRS of a source and prepared for many tests."""
+    outline = gpd.GeoSeries([shapely.segmentize(area, _STRAIGHT_DEGREES)], crs=WGS84).to_crs(crs).iloc[0]
+    if not np.isfinite(outline.bounds).all():
+        raise InputError(f"The CRS of {source} does not reach the area to rank. Check that it is the right file.")
+    shapely.prepare(outline)
+    return outline
 
 
 def attributes_of(batch: pa.Table | pa.RecordBatch, positions: NDArray[np.int64]) -> pd.DataFrame:
