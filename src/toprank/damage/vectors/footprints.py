@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -27,7 +28,7 @@ _BY_POSITION = "row"
 _BUILDING_LAYER = r"building|bldg|builtup|roof|(?<!image)footprint"
 _SHORTEST_DEGREE_METRES = 110_574
 
-Source = str | Path | gpd.GeoDataFrame
+Source: TypeAlias = str | Path | gpd.GeoDataFrame
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ def read_footprints(
     if wanted is not None and wanted.is_empty:
         raise InputError("`area` does not overlap the imagery. Check that it is in longitude and latitude.")
     choice = LayerChoice(layer, _BUILDING_LAYER, "`buildings_layer`")
-    parts, names, notes, rows = [], [], [], 0
+    notes: list[str] = []
+    parts, names, rows = [], [], 0
     for each in sources:
         cut_to = None if isinstance(each, pd.DataFrame) else wanted
         into = Gatherer(name_of(each, "the table of buildings"), crs, cut_to, KEEP_ALL_UP_TO, progress)
