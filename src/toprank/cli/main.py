@@ -69,7 +69,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        # On Windows, Click would expand a quoted glob into several arguments.
+        app(windows_expand_args=False)
     except ToprankError as error:
         sys.exit(f"Error: {with_options(str(error))}")
     except OSError as error:
