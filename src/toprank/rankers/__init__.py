@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toprank.rankers._errors import ZeroOptimumError
     from toprank.rankers._one_vs_rest import OneVsRestRanker
     from toprank.rankers._plain import ranksvm_coef
+    from toprank.rankers._problem import ZeroOptimumError
     from toprank.rankers._ranksvm import RankSVM
     from toprank.rankers._selection import RankerCV
     from toprank.rankers._toppush import TopPush
@@ -22,7 +22,7 @@ _MODULES = {
     "RankSVM": "_ranksvm",
     "RankerCV": "_selection",
     "TopPush": "_toppush",
-    "ZeroOptimumError": "_errors",
+    "ZeroOptimumError": "_problem",
     "ranksvm_coef": "_plain",
 }
 

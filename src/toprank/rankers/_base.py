@@ -13,12 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from toprank.errors import InputError
 from toprank.rankers._arrays import BLOCK_SIZE, slices
 from toprank.rankers._embedding import Embedding, embed_kernel, embed_linear, embed_precomputed
-from toprank.rankers._errors import warn_not_converged
 from toprank.rankers._kernels import Kernel, scale_gamma
 from toprank.rankers._lockstep import Steps, run_together
-from toprank.rankers._problem import Classes, Floats, Matrix, Solution, check_weights
+from toprank.rankers._problem import Classes, Floats, Matrix, Solution, check_weights, warn_not_converged
 from toprank.rankers._spaces import Space
-from toprank.rankers._threshold import balanced_threshold
 
 ARRAY_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 KERNELS = ("linear", "rbf", "poly", "polynomial", "precomputed")
@@ -46,7 +44,7 @@ class Ranker(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         classes = Classes(labels == label_values[1], weights)
         embedding = self._embed(X, weights, [classes])
         [solution] = run_together([self._solver(embedding.space, classes, self._start_in(embedding.space))])
-        return self._adopt(X, label_values, classes, embedding, solution)
+        return self._set_fitted(X, label_values, classes, embedding, solution)
 
     def decision_function(self, X: Matrix) -> Floats:
         """Scores, shifted so that the learned threshold is at zero. Higher is nearer the top."""
@@ -112,7 +110,7 @@ class Ranker(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         usable = self.warm_start and start is not None and len(start.w) == space.size
         return start if usable else None
 
-    def _adopt(
+    def _set_fitted(
         self, X: Matrix, label_values: NDArray[Any], classes: Classes, embedding: Embedding, solution: Solution
     ) -> Self:
         """Become the model that `solution` describes."""
@@ -170,3 +168,18 @@ def is_positive(value: Any) -> bool:
 def require(holds: bool, name: str, expected: str, value: Any) -> None:
     if not holds:
         raise InputError(f"{name} must be {expected}. Got {value!r}.")
+
+
+def balanced_threshold(classes: Classes, scores: Floats) -> float:
+    """The cut with the best balanced accuracy on the training rows, halfway between two scores."""
+    contrast = classes.contrast()
+    counted = np.flatnonzero(contrast)
+    order = counted[np.argsort(scores[counted])]
+    ranked = scores[order]
+    # Scores that differ only by rounding are never separated, and near ties go to the highest cut.
+    cuts = np.flatnonzero(np.diff(ranked) > 1e-7 * abs(contrast @ scores))
+    if len(cuts) == 0:
+        return float(ranked[-1])
+    merit = -np.cumsum(contrast[order])[cuts]
+    best = cuts[merit >= merit.max() - 1e-10][-1]
+    return float(ranked[best] + ranked[best + 1]) / 2

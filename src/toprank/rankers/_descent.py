@@ -23,7 +23,7 @@ class Descent:
 
     loss: Loss
     gradient: Floats
-    impatience = 1.0
+    newton_bias = 1.0
     """How many times sooner to factor a tall problem, if its curvature changes faster than L-BFGS learns it."""
 
     def __init__(self, space: Space, alpha: float, max_iter: int, w: Floats, scores: Floats) -> None:
@@ -80,8 +80,8 @@ class Descent:
         gaps = []
         while not (finished() or self.exhausted):
             self.n_iter += 1
-            impatience = self.impatience if self.loss.n_active > self.space.size else 1
-            self._spent += impatience * (self.space.pass_cost + self._loss_cost)
+            newton_bias = self.newton_bias if self.loss.n_active > self.space.size else 1
+            self._spent += newton_bias * (self.space.pass_cost + self._loss_cost)
             newton_cost = self.space.newton_cost(self.loss.n_active, self._effort)
             gaps.append(self.gap)
             slow = len(gaps) > 2 and gaps[-1] > gaps[-3] / 10
@@ -104,7 +104,7 @@ class Descent:
 
     def _restart(self, evaluate: Callable[[Floats], Loss]) -> Steps[None]:
         self.loss = evaluate(self.scores)
-        self.gradient = self.alpha * self.w + (yield self.space.pull, self.loss.slope)
+        self.gradient = self.alpha * self.w + (yield self.space.adjoint, self.loss.slope)
         self._history.clear()
 
     def _use_double_precision(self, evaluate: Callable[[Floats], Loss]) -> Steps[None]:
@@ -123,28 +123,28 @@ class Descent:
             return False
         step, before = length * direction, self.gradient
         self.w, self.scores, self.loss = self.w + step, self.scores + length * change, loss
-        self.gradient = self.alpha * self.w + (yield self.space.pull, loss.slope)
-        turn = self.gradient - before
-        bend = float(self.space.inner(step, turn))
-        if bend > 0:
-            self._history.append((step, turn, bend))
-        return bool(bend > 0 and length * np.abs(change).max() > 1e-14 * np.abs(self.scores).max())
+        self.gradient = self.alpha * self.w + (yield self.space.adjoint, loss.slope)
+        gradient_change = self.gradient - before
+        curvature = float(self.space.inner(step, gradient_change))
+        if curvature > 0:
+            self._history.append((step, gradient_change, curvature))
+        return bool(curvature > 0 and length * np.abs(change).max() > 1e-14 * np.abs(self.scores).max())
 
     def _direction(self) -> Floats:
         """L-BFGS's two loops, in the space's own inner product."""
         inner = self.space.inner
         direction = -self.gradient
         shares = []
-        for step, turn, bend in reversed(self._history):
-            shares.append(inner(step, direction) / bend)
-            direction -= shares[-1] * turn
+        for step, gradient_change, curvature in reversed(self._history):
+            shares.append(inner(step, direction) / curvature)
+            direction -= shares[-1] * gradient_change
         if self._preconditioner is not None:
             direction = self._preconditioner(direction)
         elif self._history:
-            _, turn, bend = self._history[-1]
-            direction *= bend / max(inner(turn, turn), self.alpha * bend)
-        for step, turn, bend in self._history:
-            direction += (shares.pop() - inner(turn, direction) / bend) * step
+            _, gradient_change, curvature = self._history[-1]
+            direction *= curvature / max(inner(gradient_change, gradient_change), self.alpha * curvature)
+        for step, gradient_change, curvature in self._history:
+            direction += (shares.pop() - inner(gradient_change, direction) / curvature) * step
         return direction
 
     def _search_line(self, evaluate: Callable[[Floats], Loss], direction: Floats, change: Floats) -> tuple[float, Loss]:

@@ -39,7 +39,7 @@ class Dual:
         diagonal = (self.gram.diagonal() + self.ridge).astype(np.float32)
         gradient = self.gradient(scores).astype(np.float32)
         _optimise_pairs(self.gram, diagonal, self.ridge, self.sign, self.beta, gradient, int(FULL_STEPS * len(scores)))
-        rows = np.sort(self._rows_that_matter(self._levelled(gradient), spare_share=0.4))
+        rows = np.sort(self._working_set(self._levelled(gradient), spare_share=0.4))
         if len(rows) > MAX_FACTOR_SIZE:
             rows, gram = np.arange(len(scores)), self.gram
         else:
@@ -56,7 +56,7 @@ class Dual:
         gradient = self.gradient(scores)
         wanted = (self.beta != 0) | (self.sign * gradient < 0)
         if self._factor is None or np.count_nonzero(wanted[self._rows]) < np.count_nonzero(wanted):
-            self._rows = self._rows_that_matter(gradient, spare_share=0.1)
+            self._rows = self._working_set(gradient, spare_share=0.1)
             if not self._factorise():
                 return False
         pivot, rows = self._rows[0], self._rows[1:]
@@ -105,7 +105,7 @@ class Dual:
         pushed = np.maximum(-self.beta, 0)
         return np.asarray(gradient - (pushed @ gradient / pushed.sum() if pushed.any() else 0))
 
-    def _rows_that_matter(self, gradient: Floats, spare_share: float) -> Indices:
+    def _working_set(self, gradient: Floats, spare_share: float) -> Indices:
         """The rows in use, largest first, and the unused rows that are nearest to entering."""
         used, unused = np.flatnonzero(self.beta), np.flatnonzero((self.beta == 0) & (self.sign != 0))
         nearest = unused[np.argsort((self.sign * gradient)[unused])[: 50 + int(spare_share * len(used))]]
@@ -176,8 +176,8 @@ def _optimise_pairs(
         of_up, lowest, own, best = gram[up], gradient[up], diagonal[up], integer(0)
         for row in range(n_rows):
             slope = gradient[row] - lowest - cannot_fall[row]
-            bend = abs(own + diagonal[row] - single(2) * single(of_up[row])) + least
-            key = single(slope * abs(slope) / bend).view(integer)
+            curvature = abs(own + diagonal[row] - single(2) * single(of_up[row])) + least
+            key = single(slope * abs(slope) / curvature).view(integer)
             best = max(best, integer((key & value_bits) | integer(row)))
         down = int(best & row_bits)
         slope = gradient[down] - lowest

@@ -7,9 +7,16 @@ import numpy as np
 
 from toprank.errors import InputError
 from toprank.rankers._arrays import BLOCK_SIZE, as_dense, product, scatter, slices
-from toprank.rankers._inverses import invert_positive, invert_through_rows
 from toprank.rankers._problem import Floats, Indices, Matrix
-from toprank.rankers._spaces import FLOPS_PER_READ, MAX_FACTOR_SIZE, Loss, Preconditioner, Space
+from toprank.rankers._spaces import (
+    FLOPS_PER_READ,
+    MAX_FACTOR_SIZE,
+    Loss,
+    Preconditioner,
+    Space,
+    invert_positive,
+    invert_through_rows,
+)
 
 MAX_COPY_SIZE = 1 << 24
 """Numbers in the largest copy of the data."""
@@ -35,7 +42,7 @@ class FeatureSpace(Space):
             return product(vectors, self.features)
         return np.hstack([vectors @ block.T for _, block in self._blocks()])
 
-    def pull(self, row_weights: Floats) -> Floats:
+    def adjoint(self, row_weights: Floats) -> Floats:
         if self.rounded or self.features.dtype == np.float64:
             sums = product(row_weights, self.transposed)
         else:
@@ -67,7 +74,7 @@ class FeatureSpace(Space):
         wide = self.dense and self.n_rows <= 4 * self.size
         if self._gram is None and wide and 4 * self.n_rows**2 <= self._gram_memory:
             centred = np.empty(self.features.shape, np.float32)
-            np.subtract(self.features, self.pull(np.full((1, self.n_rows), 1 / self.n_rows)), out=centred)
+            np.subtract(self.features, self.adjoint(np.full((1, self.n_rows), 1 / self.n_rows)), out=centred)
             self._gram = centred @ centred.T
         return self._gram
 
@@ -93,7 +100,7 @@ class FeatureSpace(Space):
             return lambda vector: vector / alpha
         active = self._centred(curvature.rows, np.abs(loss.diagonal()[curvature.rows]))
         if self.size <= max(len(curvature.rows), 200):
-            return invert_positive(curvature.sandwich(active), alpha)
+            return invert_positive(curvature.quadratic_form(active), alpha)
         solve = invert_through_rows(as_dense(active @ active.T), curvature, alpha)
         return lambda vector: (vector - active.T @ solve(active @ vector)) / alpha
 
@@ -128,7 +135,7 @@ class FeatureSpace(Space):
             squares = sum(weights[rows] @ block**2 for rows, block in self._blocks())
         else:
             squares = weights @ self.features.power(2)
-        return np.asarray(np.maximum(squares - self.pull(weights[None])[0] ** 2 / max(weights.sum(), 1e-300), 0))
+        return np.asarray(np.maximum(squares - self.adjoint(weights[None])[0] ** 2 / max(weights.sum(), 1e-300), 0))
 
     def _blocks(self) -> Iterator[tuple[slice, Floats]]:
         for rows in slices(self.n_rows, BLOCK_SIZE // self.size):

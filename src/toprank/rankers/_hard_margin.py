@@ -56,7 +56,7 @@ def widest_margin(
         if grown or not dual.finish(scores[rows]):
             dual.sweep(scores[rows])
         beta[rows] = dual.beta
-        w = yield space.pull, beta
+        w = yield space.adjoint, beta
         scores = yield space.scores, w
 
         margin = scores[classes.positives].min() - scores[classes.negatives].max()

@@ -7,9 +7,8 @@ import numpy as np
 
 from toprank.errors import InputError
 from toprank.rankers._arrays import BLOCK_SIZE, product
-from toprank.rankers._inverses import invert_through_rows
 from toprank.rankers._problem import Floats, Matrix
-from toprank.rankers._spaces import FLOPS_PER_READ, MAX_FACTOR_SIZE, Loss, Preconditioner, Space
+from toprank.rankers._spaces import FLOPS_PER_READ, MAX_FACTOR_SIZE, Loss, Preconditioner, Space, invert_through_rows
 
 
 class KernelSpace(Space):
@@ -28,7 +27,7 @@ class KernelSpace(Space):
     def scores(self, vectors: Floats) -> Floats:
         return vectors[:, self.n_rows :]
 
-    def pull(self, row_weights: Floats) -> Floats:
+    def adjoint(self, row_weights: Floats) -> Floats:
         gram = self.gram()
         if not self._checked:
             self._checked, scores = True, product(row_weights, gram)
@@ -56,7 +55,7 @@ class KernelSpace(Space):
             self.rounded, self._gram = False, None
 
     def refresh(self, vector: Floats) -> Floats:
-        refreshed: Floats = self.pull(vector[None, : self.n_rows])[0]
+        refreshed: Floats = self.adjoint(vector[None, : self.n_rows])[0]
         return refreshed
 
     def newton_cost(self, n_active: int, effort: int) -> float:

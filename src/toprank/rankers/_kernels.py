@@ -9,7 +9,7 @@ from toprank.errors import InputError
 from toprank.rankers._arrays import BLOCK_SIZE, as_dense, slices
 from toprank.rankers._problem import Floats, Matrix
 
-LEAST_EXPONENT = -60
+MIN_EXPONENT = -60
 """Smaller RBF values are as good as zero, and their products would be slow subnormal numbers."""
 
 
@@ -36,7 +36,7 @@ class Kernel:
             values = left[block] @ right[:stop].T
             values = (values if isinstance(values, np.ndarray) else values.toarray()).astype(dtype, copy=False)
             if self.name == "rbf":
-                np.exp(np.clip(values, LEAST_EXPONENT, 0, out=values), out=values)
+                np.exp(np.clip(values, MIN_EXPONENT, 0, out=values), out=values)
             elif not np.isfinite(values := values**self.degree).all():
                 raise InputError("The polynomial kernel overflows. Scale the features, or lower gamma or degree.")
             result[block, :stop] = values

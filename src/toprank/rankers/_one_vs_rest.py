@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from toprank.errors import InputError
 from toprank.progress import Progress, no_progress
 from toprank.rankers._base import ARRAY_FORMAT, Ranker, linear_scores, require
-from toprank.rankers._errors import ZeroOptimumError
 from toprank.rankers._lockstep import Steps, run_together
-from toprank.rankers._problem import Classes, Floats, Matrix, Solution, check_weights
+from toprank.rankers._problem import Classes, Floats, Matrix, Solution, ZeroOptimumError, check_weights
 
 
 class OneVsRestRanker(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -61,7 +60,7 @@ class OneVsRestRanker(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # ty
         ]
         solutions = run_together(solvers, lambda done: progress("Fitting rankers", done, len(solvers)))
         self.estimators_ = [
-            clone(self.estimator)._adopt(X, np.array([0, 1]), classes, embedding, solution)
+            clone(self.estimator)._set_fitted(X, np.array([0, 1]), classes, embedding, solution)
             for classes, solution in zip(problems, solutions, strict=True)
         ]
         for estimator in self.estimators_:

@@ -1,25 +1,25 @@
 """RankSVM's losses over all positive-negative pairs, from prefix sums. No pair is ever formed.
 
-A pair's shortfall is z = 1 - s_pos + s_neg. Each row gets a level, such that a pair falls short when its negative is
+A pair's violation is z = 1 - s_pos + s_neg. Each row gets a level, such that a pair falls short when its negative is
 on a higher level than its positive. Sums over such pairs are then cumulative sums over the levels.
 
 Ranks are exact levels. The cells of a fine grid need no sort, and misjudge only pairs within one cell, whose
-shortfalls are nearly zero. They are used when a bound on that error is within `slack`.
+violations are nearly zero. They are used when a bound on that error is within `slack`.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from toprank.rankers._pair_curvature import PairCurvature
-from toprank.rankers._problem import Classes, Floats, Indices
+from toprank.rankers._arrays import BLOCK_SIZE, as_dense, slices
+from toprank.rankers._problem import Classes, Floats, Indices, Matrix
 
-GRID_FROM = 5_000
+MIN_GRID_ROWS = 5_000
 """With fewer rows, a sort is as fast."""
 
 
 class PairLoss:
-    """The weighted mean over pairs of the squared shortfall or, given `width`, of Huber's smoothed hinge.
+    """The weighted mean over pairs of the squared violation or, given `width`, of Huber's smoothed hinge.
 
     The smoothed hinge is (z+^2 - (z - width)+^2) / (2 width), so both come from the same sums.
     """
@@ -29,25 +29,25 @@ class PairLoss:
 
     def __init__(self, classes: Classes, scores: Floats, width: float | None = None, slack: float = 0.0) -> None:
         self._classes, self._width = classes, width
-        self._lowered, self._raised = scores.take(classes.positives), scores.take(classes.negatives)
-        self._lowered -= 1
-        bottom, top = self._lowered.min(), self._raised.max()
+        self._positive_scores, self._negative_scores = scores.take(classes.positives), scores.take(classes.negatives)
+        self._positive_scores -= 1
+        bottom, top = self._positive_scores.min(), self._negative_scores.max()
         # Only the scores from bottom to top are in any pair. Small numbers there keep the sums accurate.
-        centre = min(max(classes.positive_shares @ self._lowered, bottom), top)
-        self._lowered -= centre
-        self._raised -= centre
+        centre = min(max(classes.positive_shares @ self._positive_scores, bottom), top)
+        self._positive_scores -= centre
+        self._negative_scores -= centre
         self._scale = 2.0 if width is None else 1 / width
-        if not (slack and classes.n_rows >= GRID_FROM and self._sum_on_grid(bottom - centre, top - centre, slack)):
+        if not (slack and classes.n_rows >= MIN_GRID_ROWS and self._sum_on_grid(bottom - centre, top - centre, slack)):
             self._sum_on_ranks(bottom - centre)
 
     def diagonal(self) -> Floats:
         """The Hessian's diagonal."""
         return self._by_row(self._partners[0], self._partners[1].take(self._levels))
 
-    def curvature(self) -> PairCurvature:
+    def curvature(self) -> "PairCurvature":
         classes = self._classes
-        positives, negatives = np.argsort(self._lowered), np.argsort(self._raised)
-        lowered, raised = self._lowered[positives], self._raised[negatives]
+        positives, negatives = np.argsort(self._positive_scores), np.argsort(self._negative_scores)
+        lowered, raised = self._positive_scores[positives], self._negative_scores[negatives]
         return PairCurvature(
             (classes.positives[positives], classes.negatives[negatives]),
             (self._scale * classes.positive_shares[positives], classes.negative_shares[negatives]),
@@ -66,20 +66,20 @@ class PairLoss:
             places *= 1 / cell
             return np.clip(places, 0, n_cells + 2, out=places).astype(np.intp)
 
-        misjudged = self._sum_pairs(cells(self._raised), cells, n_cells + 3)
+        misjudged = self._sum_pairs(cells(self._negative_scores), cells, n_cells + 3)
         return bool(misjudged * cell <= slack * self.value)
 
     def _sum_on_ranks(self, bottom: float) -> None:
-        reached = np.flatnonzero(self._raised > bottom)
-        order = reached[np.argsort(self._raised[reached])]
-        ranks = np.zeros(len(self._raised), dtype=np.intp)
+        reached = np.flatnonzero(self._negative_scores > bottom)
+        order = reached[np.argsort(self._negative_scores[reached])]
+        ranks = np.zeros(len(self._negative_scores), dtype=np.intp)
         ranks[order] = np.arange(1, len(order) + 1)
-        ranked = self._raised[order]
+        ranked = self._negative_scores[order]
         self._sum_pairs(ranks, lambda scores: np.searchsorted(ranked, scores, side="right"), len(order) + 1)
 
     def _sum_pairs(self, levels: Indices, level_of: Callable[[Floats], Indices], n_levels: int) -> float:
         """Set the value and slope from the negatives' `levels`. Return the share of pairs that lie on one level."""
-        a, b, raised = self._classes.positive_shares, self._classes.negative_shares, self._raised
+        a, b, raised = self._classes.positive_shares, self._classes.negative_shares, self._negative_scores
 
         def on_levels(places: Indices, values: Floats) -> Floats:
             return np.asarray(np.bincount(places, values, n_levels), dtype=np.float64)
@@ -93,12 +93,12 @@ class PairLoss:
             excess = sum_above[places] - lowered * partners
             return [partners, excess, on_levels(places, a), on_levels(places, a * lowered)]
 
-        partners, excess, positives_on, sum_on = pairs_short(self._lowered)
+        partners, excess, positives_on, sum_on = pairs_short(self._positive_scores)
         self.hinge = float(a @ excess)
-        squares, on_one_level = -(a * excess) @ self._lowered, positives_on @ negatives_on
+        squares, on_one_level = -(a * excess) @ self._positive_scores, positives_on @ negatives_on
         if self._width is not None:
-            far_partners, far_excess, far_on, far_sum_on = pairs_short(self._lowered + self._width)
-            squares += (a * far_excess) @ (self._lowered + self._width)
+            far_partners, far_excess, far_on, far_sum_on = pairs_short(self._positive_scores + self._width)
+            squares += (a * far_excess) @ (self._positive_scores + self._width)
             on_one_level += far_on @ negatives_on
             partners, excess = partners - far_partners, excess - far_excess
             positives_on, sum_on = positives_on - far_on, sum_on - far_sum_on
@@ -127,4 +127,48 @@ def _before(values: Floats) -> Floats:
     """For each place, the sum of the values before it."""
     sums = np.zeros(len(values))
     values[:-1].cumsum(out=sums[1:])
+    return sums
+
+
+class PairCurvature:
+    """The Laplacian of the graph that joins the i-th positive to the negatives in `first[i]:stop[i]`.
+
+    Both classes are sorted by score, so `first` and `stop` never fall.
+    """
+
+    def __init__(
+        self, rows: tuple[Indices, Indices], weights: tuple[Floats, Floats], first: Indices, stop: Indices
+    ) -> None:
+        n_negatives = len(rows[1])
+        opened = np.bincount(first, minlength=n_negatives + 1) - np.bincount(stop, minlength=n_negatives + 1)
+        positives, negatives = first < stop, np.cumsum(opened[:-1]) > 0
+        place = np.concatenate([[0], np.cumsum(negatives)])
+        self.rows = np.concatenate([rows[0][positives], rows[1][negatives]])
+        self._a, self._b = weights[0][positives, None], weights[1][negatives, None]
+        self._first, self._stop = place[first[positives]], place[stop[positives]]
+        self._degrees = self._adjacent(np.ones((len(self.rows), 1)))[:, 0]
+
+    def times(self, block: Floats) -> Floats:
+        product: Floats = self._degrees[:, None] * block
+        for columns in slices(block.shape[1], 8 * BLOCK_SIZE // max(len(block), 1)):
+            product[:, columns] -= self._adjacent(block[:, columns])
+        return product
+
+    def quadratic_form(self, features: Matrix) -> Floats:
+        blocks = slices(features.shape[1], 32 * BLOCK_SIZE // len(self.rows))
+        return np.hstack([features.T @ self.times(as_dense(features[:, columns])) for columns in blocks])
+
+    def _adjacent(self, block: Floats) -> Floats:
+        n_positives = len(self._a)
+        below, before = _prefix_sums(self._b * block[n_positives:]), _prefix_sums(self._a * block[:n_positives])
+        places = np.arange(len(self._b))
+        opened, closed = (np.searchsorted(ends, places, side="right") for ends in (self._first, self._stop))
+        return np.concatenate(
+            [self._a * (below[self._stop] - below[self._first]), self._b * (before[opened] - before[closed])]
+        )
+
+
+def _prefix_sums(values: Floats) -> Floats:
+    sums = np.zeros((len(values) + 1, *values.shape[1:]))
+    np.cumsum(values, axis=0, out=sums[1:])
     return sums

@@ -12,11 +12,11 @@ from toprank.rankers._problem import Classes, Floats, Solution
 from toprank.rankers._spaces import Space
 
 FIRST_WIDTH = 0.5
-LEAST_WIDTH = 1e-9
+MIN_WIDTH = 1e-9
 SLACK = 0.02
 """The share of tol that summing on a grid may use up."""
-HARD_MARGIN_BELOW = 2e-3
-"""An objective this small leaves almost no shortfall."""
+MAX_HARD_MARGIN_OBJECTIVE = 2e-3
+"""An objective this small leaves almost no violation."""
 GAIN_LEEWAY = 10
 """The gain over w = 0 is found to this many times tol, which asks for more only where the gain is under a tenth."""
 
@@ -65,7 +65,7 @@ class Search:
     def _is_nearly_hard(self) -> bool:
         return (
             self._may_shortcut
-            and self.descent.objective < HARD_MARGIN_BELOW
+            and self.descent.objective < MAX_HARD_MARGIN_OBJECTIVE
             and _margin(self.classes, self.descent.scores) > 0
         )
 
@@ -89,15 +89,15 @@ def solve_hinge(
     while True:
         yield from search.run(width, accuracy)
         # At the limit of precision the gradient is only rounding, which huge features magnify.
-        pulled = descent.gradient - alpha * descent.w
-        norm = 2 * descent.penalty * alpha if descent.stalled else space.inner(pulled, pulled)
+        loss_gradient = descent.gradient - alpha * descent.w
+        norm = 2 * descent.penalty * alpha if descent.stalled else space.inner(loss_gradient, loss_gradient)
         dual = -descent.loss.slope[classes.positives].sum() - norm / (2 * alpha)
         # A bound on the hinge says nothing about its next smoothing.
         bound, search.bound = max(bound, dual, search.bound), 0.0
-        stretch, objective = _best_stretch(classes, descent.scores, descent.penalty, width, tol)
+        scale, objective = _best_scale(classes, descent.scores, descent.penalty, width, tol)
         converged = objective - bound <= tol * bound
-        if converged or descent.exhausted or width <= LEAST_WIDTH:
-            return Solution(stretch * descent.w, stretch * descent.scores, descent.n_iter, converged)
+        if converged or descent.exhausted or width <= MIN_WIDTH:
+            return Solution(scale * descent.w, scale * descent.scores, descent.n_iter, converged)
         smoothing = max(objective - dual - descent.gap, 0) / objective
         if smoothing > tol / 2 or accuracy <= tol / 3 or descent.stalled:
             # The smoothing's share of the gap falls with the square of the width, or at worst in proportion.
@@ -107,15 +107,13 @@ def solve_hinge(
         accuracy = max(tol / 3, min(smoothing, accuracy / 2))
 
 
-def _best_stretch(classes: Classes, scores: Floats, penalty: float, width: float, tol: float) -> tuple[float, float]:
+def _best_scale(classes: Classes, scores: Floats, penalty: float, width: float, tol: float) -> tuple[float, float]:
     """Smoothing shortens the margins by up to its width. Find the multiple of w that best makes up for that."""
     # On separable data the best multiple is the one that just clears every pair, with room for rounding.
     margin = _margin(classes, scores)
-    stretches = [1 / (1 - width / 2)] + ([(1 + tol / 20) / margin] if margin > 0 else [])
-    objective, stretch = min(
-        (penalty * s**2 + PairLoss(classes, s * scores, slack=SLACK * tol).hinge, s) for s in stretches
-    )
-    return stretch, objective
+    scales = [1 / (1 - width / 2)] + ([(1 + tol / 20) / margin] if margin > 0 else [])
+    objective, scale = min((penalty * s**2 + PairLoss(classes, s * scores, slack=SLACK * tol).hinge, s) for s in scales)
+    return scale, objective
 
 
 def _margin(classes: Classes, scores: Floats) -> float:

@@ -26,7 +26,7 @@ def solve_pegasos(
 
     The error falls as 1/t, so the change from one round to the next estimates what is left of it.
     """
-    yield space.pull, classes.contrast()  # Refuses NaN.
+    yield space.adjoint, classes.contrast()  # Refuses NaN.
     rows = _row_arrays(space)
     kernel = isinstance(space, KernelSpace)
     total, random = np.zeros(space.size), np.random.default_rng(seed)
@@ -88,11 +88,11 @@ def _take_steps(
                 for entry in range(len(entries)):
                     margin += sign * entries[entry] * target[entry]
         scale = alpha * max(steps_taken + step, 1)
-        shortfall = 1 - margin / scale
-        if shortfall <= 0:
+        violation = 1 - margin / scale
+        if violation <= 0:
             continue
         # The squared loss would overshoot in the first long steps, so they are damped. The damping fades as 1/t.
-        size = 2 * shortfall / (1 + 4 * (norms[pair[0][0]] + norms[pair[1][0]]) / scale) if squared else 1.0
+        size = 2 * violation / (1 + 4 * (norms[pair[0][0]] + norms[pair[1][0]]) / scale) if squared else 1.0
         for row, sign in pair:
             entries, places = values[starts[row] : starts[row + 1]], columns[starts[row] : starts[row + 1]]
             if kernel:

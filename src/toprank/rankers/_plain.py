@@ -5,10 +5,17 @@ from numpy.typing import ArrayLike
 
 from toprank.errors import InputError
 from toprank.rankers._embedding import embed_linear, embed_precomputed
-from toprank.rankers._errors import warn_not_converged
 from toprank.rankers._lockstep import run_together
 from toprank.rankers._pair_solver import solve_squared_hinge
-from toprank.rankers._problem import DEFAULT_ALPHA, DEFAULT_MAX_ITER, DEFAULT_TOL, Classes, Floats, check_weights
+from toprank.rankers._problem import (
+    DEFAULT_ALPHA,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    Classes,
+    Floats,
+    check_weights,
+    warn_not_converged,
+)
 
 
 def ranksvm_coef(

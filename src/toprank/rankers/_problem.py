@@ -1,12 +1,13 @@
 """What a solver is given and what it returns."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from toprank.errors import InputError
+from toprank.errors import InputError, ToprankError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -74,3 +75,18 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     if not weights.any():
         raise InputError("Every sample weight is zero. Give some rows of each class a weight above zero.")
     return weights
+
+
+class ZeroOptimumError(ToprankError, ValueError):
+    """TopPush's optimum at the given k is w = 0, which ranks nothing."""
+
+
+def warn_not_converged(n_iter: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(
+        f"The solver stopped after {n_iter} iterations, before it could show that the objective is within tol of the "
+        "optimum. Raise max_iter, tol or alpha, or scale the features.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

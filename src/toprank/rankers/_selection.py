@@ -15,10 +15,9 @@ from toprank.errors import InputError
 from toprank.evaluation.folds import grouped_folds
 from toprank.progress import Progress, no_progress
 from toprank.rankers._base import ARRAY_FORMAT, Ranker, is_positive, require, two_labels
-from toprank.rankers._errors import ZeroOptimumError
 from toprank.rankers._kernels import scale_gamma
 from toprank.rankers._lockstep import run_together
-from toprank.rankers._problem import Classes, Floats, Indices, Matrix, check_weights
+from toprank.rankers._problem import Classes, Floats, Indices, Matrix, ZeroOptimumError, check_weights
 
 GAMMA_FACTORS = (0.0625, 0.25, 1.0, 4.0)
 
@@ -153,7 +152,7 @@ class RankerCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ign
                 [solution] = run_together([model._solver(embedding.space, classes, solution)])
             except ZeroOptimumError:
                 return
-            yield model._adopt(features, self.classes_, classes, embedding, solution)
+            yield model._set_fitted(features, self.classes_, classes, embedding, solution)
 
 
 def _grid(name: str, values: Sequence[float]) -> list[float]:

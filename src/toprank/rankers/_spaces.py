@@ -1,12 +1,14 @@
 """The spaces in which a scoring function is sought: weights on features, or on rows through a kernel.
 
-Solvers see only `scores` (X w), `pull` (X' v) and `inner`, so each is written once for dense, sparse and kernel
-problems. `scores` and `pull` take a stack of vectors, one a row, so that many problems share a pass over the data.
+Solvers see only `scores` (X w), `adjoint` (X' v) and `inner`, so each is written once for dense, sparse and kernel
+problems. `scores` and `adjoint` take a stack of vectors, one a row, so that many problems share a pass over the data.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
+
+import numpy as np
 
 from toprank.rankers._problem import Floats, Indices, Matrix
 
@@ -26,7 +28,7 @@ class Curvature(Protocol):
     def times(self, block: Floats) -> Floats:
         """L B, for B of shape (len(rows), any)."""
 
-    def sandwich(self, features: Matrix) -> Floats:
+    def quadratic_form(self, features: Matrix) -> Floats:
         """X' L X, for X of shape (len(rows), any)."""
 
 
@@ -52,7 +54,7 @@ class Space(ABC):
     size: int
     """The length of a vector."""
     pass_cost: float
-    """The cost of `pull` and `scores` together."""
+    """The cost of `adjoint` and `scores` together."""
     rounded: bool
     """Whether products are in float32, which is enough for a well-conditioned problem and twice as fast."""
 
@@ -61,7 +63,7 @@ class Space(ABC):
         """Shape (any, size) to (any, rows)."""
 
     @abstractmethod
-    def pull(self, row_weights: Floats) -> Floats:
+    def adjoint(self, row_weights: Floats) -> Floats:
         """Weighted sums of the rows: shape (any, rows) to (any, size)."""
 
     @abstractmethod
@@ -70,7 +72,7 @@ class Space(ABC):
 
     @abstractmethod
     def rounding(self) -> float:
-        """The squared norm that rounding alone can give to `pull` of a vector of length 1."""
+        """The squared norm that rounding alone can give to `adjoint` of a vector of length 1."""
 
     @abstractmethod
     def use_double_precision(self) -> None: ...
@@ -90,3 +92,27 @@ class Space(ABC):
     @abstractmethod
     def newton(self, loss: Loss, alpha: float, effort: int) -> Preconditioner:
         """Multiplication by the inverse of the Hessian alpha I + X' L X, or of an estimate that `effort` improves."""
+
+
+def invert_positive(matrix: Floats, alpha: float) -> Preconditioner:
+    """Multiplication by the inverse of alpha I + matrix."""
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    diagonal = np.abs(matrix.diagonal()) + alpha
+    for damping in 10.0 ** np.arange(-14, 8, 2):
+        # Rounding can leave the matrix slightly indefinite.
+        np.fill_diagonal(matrix, diagonal * (1 + damping))
+        factor, failed = dpotrf(matrix.T, lower=True)
+        if not failed:
+            return lambda vector: dpotrs(factor, vector, lower=True)[0]
+    return lambda vector: vector / diagonal
+
+
+def invert_through_rows(gram: Floats, curvature: Curvature, alpha: float) -> Preconditioner:
+    """Multiplication by (alpha I + L K)^-1 L, the middle of Woodbury's identity."""
+    from scipy.linalg.lapack import dgetrf, dgetrs
+
+    system = curvature.times(gram)
+    system.flat[:: len(system) + 1] += alpha + 1e-15 * np.abs(system.diagonal())
+    factor, pivots, _ = dgetrf(system.T, overwrite_a=True)
+    return lambda scores: dgetrs(factor, pivots, curvature.times(scores[:, None]), trans=1)[0][:, 0]

@@ -131,6 +131,39 @@ class TopCurvature:
         product += self.diagonal[:, None] * block
         return product
 
-    def sandwich(self, features: Matrix) -> Floats:
+    def quadratic_form(self, features: Matrix) -> Floats:
         sums = self._sums @ features
         return np.asarray(scatter(features, self.diagonal) + sums.T @ self._coupling @ sums)
+
+
+class DualityGap:
+    """The latest solution beside the best bound on the optimum.
+
+    Objective and gain are kept apart, because either can be too small to recover from the other.
+    """
+
+    def __init__(self, classes: Classes, tol: float, min_gain: float, max_gain: float) -> None:
+        self.classes, self.tol, self.min_gain = classes, tol, min_gain
+        self.objective, self.gain = math.inf, -math.inf
+        self.min_objective, self.max_gain = 0.0, max_gain
+
+    def set_primal(self, top: TopNegatives, positive_scores: Floats, negative_scores: Floats, penalty: float) -> None:
+        loss, gain = squared_hinge(self.classes, top.mean(negative_scores) - positive_scores)
+        self.objective, self.gain = loss + penalty, gain - penalty
+
+    def add_dual(self, violations: Floats, penalty: float) -> None:
+        """Take in a dual solution, given by the positives' violations and the penalty of the w that it implies."""
+        shares = self.classes.positive_shares
+        self.min_objective = max(self.min_objective, float(shares @ (violations * (2 - violations))) - penalty)
+        self.max_gain = min(self.max_gain, float(shares @ (violations - 1) ** 2) + penalty)
+
+    @property
+    def zero(self) -> bool:
+        """Whether the optimum is shown to gain less than `min_gain`."""
+        return self.max_gain <= self.min_gain
+
+    @property
+    def closed(self) -> bool:
+        if self.gain < 0.5:
+            return self.max_gain - self.gain <= self.tol * self.gain
+        return self.objective - self.min_objective <= self.tol * self.min_objective

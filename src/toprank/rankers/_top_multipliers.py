@@ -14,26 +14,31 @@ from toprank.rankers._feature_space import FeatureSpace
 from toprank.rankers._lockstep import Steps, run_together
 from toprank.rankers._problem import Classes, Floats, Solution
 from toprank.rankers._spaces import Space
-from toprank.rankers._top_gap import Gap
-from toprank.rankers._top_loss import TopLoss, TopNegatives
+from toprank.rankers._top_loss import DualityGap, TopLoss, TopNegatives
 
 MAX_ROUNDS = 100
 FIRST_STIFFNESS = 30
 GROWTH = 2
-IMPATIENCE = 30
+NEWTON_BIAS = 30
 
 
 def solve_by_multipliers(
-    space: Space, classes: Classes, alpha: float, max_iter: int, top: TopNegatives, gap: Gap, start: Solution | None
+    space: Space,
+    classes: Classes,
+    alpha: float,
+    max_iter: int,
+    top: TopNegatives,
+    gap: DualityGap,
+    start: Solution | None,
 ) -> Steps[Solution]:
     anchor = np.full(len(top.weights), 1 / top.weights.sum())
     if start is not None and start.slope is not None and (pushes := start.slope[classes.negatives]).sum() > 0:
         support, shares = top.project(pushes / pushes.sum() / top.weights)
         anchor = np.zeros(len(anchor))
         anchor[support] = shares
-    stiffness = FIRST_STIFFNESS / (float(top.weights @ (anchor > 0)) * gap.most_gain)
+    stiffness = FIRST_STIFFNESS / (float(top.weights @ (anchor > 0)) * gap.max_gain)
     descent = yield from Descent.starting_at(start, space, alpha, max_iter)
-    descent.impatience = IMPATIENCE
+    descent.newton_bias = NEWTON_BIAS
     n_spare = 1_000
 
     for _ in range(MAX_ROUNDS):
@@ -47,9 +52,9 @@ def solve_by_multipliers(
             # Run to its end here, so that problems solved together never hold their copies at the same time.
             [anchor[kept]] = run_together([_round(descent, fewer, fewer_top, gap, anchor[kept], stiffness)])
             descent.move_to(space, (yield space.scores, descent.w))
-            hoped = gap.gain
+            subset_gain = gap.gain
             gap.set_primal(top, descent.scores[classes.positives], descent.scores[classes.negatives], descent.penalty)
-            missed = hoped - gap.gain > max(gap.most_gain - hoped, 0)
+            missed = subset_gain - gap.gain > max(gap.max_gain - subset_gain, 0)
         else:
             anchor = yield from _round(descent, classes, top, gap, anchor, stiffness)
         if gap.closed or gap.zero or descent.exhausted:
@@ -65,17 +70,19 @@ def solve_by_multipliers(
 
 
 def _round(
-    descent: Descent, classes: Classes, top: TopNegatives, gap: Gap, anchor: Floats, stiffness: float
+    descent: Descent, classes: Classes, top: TopNegatives, gap: DualityGap, anchor: Floats, stiffness: float
 ) -> Steps[Floats]:
     """Descend until the smoothing is most of what is left of the gap. Return the multipliers."""
 
     def finished() -> bool:
         loss, scores = cast(TopLoss, descent.loss), descent.scores
-        pulled = descent.gradient - descent.alpha * descent.w
-        gap.add_dual(1 + loss.excess, abs(float(descent.space.inner(pulled, pulled))) / (2 * descent.alpha))
+        loss_gradient = descent.gradient - descent.alpha * descent.w
+        gap.add_dual(
+            1 + loss.excess, abs(float(descent.space.inner(loss_gradient, loss_gradient))) / (2 * descent.alpha)
+        )
         gap.set_primal(top, scores[classes.positives], scores[classes.negatives], descent.penalty)
         smoothing = -gap.gain - descent.objective
-        return gap.closed or gap.zero or descent.gap <= min(smoothing, gap.most_gain)
+        return gap.closed or gap.zero or descent.gap <= min(smoothing, gap.max_gain)
 
     yield from descent.run(partial(TopLoss, classes, top, anchor, stiffness), finished)
     return cast(TopLoss, descent.loss).multipliers

@@ -4,20 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from toprank.rankers._errors import ZeroOptimumError
 from toprank.rankers._lockstep import Steps
 from toprank.rankers._pair_solver import solve_squared_hinge
-from toprank.rankers._problem import Classes, Floats, Matrix, Solution
+from toprank.rankers._problem import Classes, Floats, Matrix, Solution, ZeroOptimumError
 from toprank.rankers._spaces import MAX_FACTOR_SIZE, Space
-from toprank.rankers._top_gap import Gap
-from toprank.rankers._top_loss import TopNegatives
+from toprank.rankers._top_loss import DualityGap, TopNegatives
 from toprank.rankers._top_multipliers import solve_by_multipliers
 
 # Both are shares of the most that any k could gain at the same alpha, so a large alpha alone never looks like zero.
 ZERO_GAIN = 1e-9
-CLEAR_GAIN = 1e-4
+MIN_AUTO_GAIN = 1e-4
 
-DUAL_FROM = 300
+MIN_DUAL_ROWS = 300
 MAX_DUAL_ROUNDS = 20
 
 
@@ -27,7 +25,7 @@ def solve_toppush(
     """Solve at the given k, or choose one if it is None."""
     space.use_double_precision()
     contrast = classes.contrast()
-    between_means = yield space.pull, contrast
+    between_means = yield space.adjoint, contrast
     distance = float(space.inner(between_means, between_means))
     distance *= distance > space.rounding() * float(contrast @ contrast)
     ceiling = min(1.0, 2 * distance / alpha)
@@ -35,7 +33,7 @@ def solve_toppush(
 
     solution = None
     if distance > 0:
-        solution = yield from solve(k or 1, ZERO_GAIN if k else CLEAR_GAIN)
+        solution = yield from solve(k or 1, ZERO_GAIN if k else MIN_AUTO_GAIN)
     if solution is None and k:
         raise ZeroOptimumError(
             f"With k={k:g} TopPush's optimum is w = 0, which ranks nothing: in no direction do the positives score "
@@ -71,18 +69,18 @@ def _solve_above(
     ceiling: float,
     start: Solution | None,
     k: float,
-    least_gain: float,
+    min_gain: float,
 ) -> Steps[Solution | None]:
-    """The solution, or None if its gain is below `least_gain * ceiling`."""
-    gap, top = Gap(classes, tol, least_gain * ceiling, ceiling), TopNegatives(classes.negative_weights, k)
+    """The solution, or None if its gain is below `min_gain * ceiling`."""
+    gap, top = DualityGap(classes, tol, min_gain * ceiling, ceiling), TopNegatives(classes.negative_weights, k)
     if start is not None and (start.k != k or start.slope is None or len(start.slope) != classes.n_rows):
         start = None
     solution = None
-    if k == 1 and classes.n_rows >= DUAL_FROM and (gram := space.gram()) is not None:
+    if k == 1 and classes.n_rows >= MIN_DUAL_ROWS and (gram := space.gram()) is not None:
         solution = yield from _by_dual(space, gram, classes, alpha, max_iter, top, gap, start)
     if solution is None:
         solution = yield from solve_by_multipliers(space, classes, alpha, max_iter, top, gap, start)
-    doubtful = least_gain == CLEAR_GAIN and gap.gain <= gap.least_gain
+    doubtful = min_gain == MIN_AUTO_GAIN and gap.gain <= gap.min_gain
     return None if gap.zero or doubtful else solution
 
 
@@ -93,7 +91,7 @@ def _by_dual(
     alpha: float,
     max_iter: int,
     top: TopNegatives,
-    gap: Gap,
+    gap: DualityGap,
     start: Solution | None,
 ) -> Steps[Solution | None]:
     """The solution, or None if a few rounds do not reach it, as happens when K is singular or badly scaled."""
@@ -105,11 +103,11 @@ def _by_dual(
     scores = np.zeros(classes.n_rows)
     if start is not None and start.slope is not None and (dual.sign * start.slope < 0)[start.slope != 0].all():
         dual.beta = -start.slope / alpha
-        scores = yield space.scores, (yield space.pull, dual.beta)
+        scores = yield space.scores, (yield space.adjoint, dual.beta)
     for n_iter in range(1, min(MAX_DUAL_ROUNDS, max_iter) + 1):
         if not (n_iter > 1 and 1 < np.count_nonzero(dual.beta) <= MAX_FACTOR_SIZE and dual.finish(scores)):
             dual.sweep(scores)
-        w = yield space.pull, dual.beta
+        w = yield space.adjoint, dual.beta
         scores = yield space.scores, w
         penalty = alpha / 2 * abs(float(space.inner(w, w)))
         gap.add_dual((dual.ridge * dual.beta)[classes.positives], penalty)

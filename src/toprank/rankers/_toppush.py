@@ -77,10 +77,10 @@ class TopPush(Ranker):
         require(k is None or k == 1 or k <= total * (1 + 1e-12), "k", f"at most the {total:g} negatives", k)
         return solve_toppush(space, classes, self.alpha, k, self.tol, self.max_iter, start)
 
-    def _adopt(
+    def _set_fitted(
         self, X: Matrix, label_values: NDArray[Any], classes: Classes, embedding: Embedding, solution: Solution
     ) -> Self:
         self.k_ = int(solution.k) if solution.k % 1 == 0 else float(solution.k)
         if solution.converged and not solution.w.any():
             warnings.warn("The two classes have the same mean, so no k ranks them and all scores tie.", stacklevel=3)
-        return super()._adopt(X, label_values, classes, embedding, solution)
+        return super()._set_fitted(X, label_values, classes, embedding, solution)
