@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, ndcg_score, roc_auc_score
 
 from toprank import metrics
 from toprank.errors import InputError
@@ -48,7 +48,10 @@ def test_a_weight_equals_repeated_rows(drawn):
 
 
 def test_any_two_labels():
-    assert metrics.roc_auc(["down", "up", "up"], [0, 1, 2]) == 1
+    assert metrics.roc_auc(["down", "down", "up"], [0, 1, 2]) == 1
+    assert metrics.roc_auc(["No", "Yes", "Yes"], [0, 1, 2]) == 1
+    with pytest.raises(InputError, match="pos_label='fraud'"):
+        metrics.precision_at_k(["fraud", "ok", "ok"], [0, 1, 2], 1)
     assert metrics.roc_auc(["down", "up", "up"], [0, 1, 2], pos_label="down") == 0
 
 
@@ -102,3 +105,39 @@ def test_bad_settings():
 def test_a_missing_label_of_any_kind_is_named(labels):
     with pytest.raises(InputError, match="Leave those rows out"):
         metrics.roc_auc(np.array(labels, object), [3, 2, 1])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_metrics_by_query_against_scikit_learn_and_explicit_pairs(seed):
+    random = np.random.default_rng(seed)
+    y, scores, weights = random.integers(6, size=60), random.integers(5, size=60), random.integers(3, size=60)
+    qid = random.choice(list("abcde"), 60)
+    y[qid == "a"] = 0
+    lists = [(y[qid == query], scores[qid == query]) for query in "bcde"]
+    for k in (3, None):
+        for gain, of_grade in [("linear", lambda grades: grades), ("exponential", lambda grades: 2**grades - 1)]:
+            expected = np.mean([ndcg_score([of_grade(grades)], [values], k=k) for grades, values in lists])
+            assert metrics.ndcg_at_k(y, scores, k, qid=qid, gain=gain) == pytest.approx(expected)
+    expected = np.mean([average_precision_score(grades >= 2, values) for grades, values in lists])
+    assert metrics.mean_average_precision(y, scores, qid=qid, min_grade=2) == pytest.approx(expected)
+    pairs = (qid[:, None] == qid) * (y[:, None] > y) * np.outer(weights, weights)
+    expected = np.average((1 + np.sign(scores[:, None] - scores)) / 2, weights=pairs)
+    assert metrics.pairwise_accuracy(y, scores, qid=qid, sample_weight=weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("y", "settings", "message"),
+    [
+        ([0, 0, 0], {}, "No query has a relevant row"),
+        ([-1, 1, 1], {}, "grades of 0 or more"),
+        ([0, 1, 5000], {}, 'gain="linear"'),
+        (["bad", "good", "bad"], {}, "ordered=True"),
+        ([0, 1, 1], {"qid": [3]}, "query sizes"),
+        ([0, 1, 1], {"qid": [1, 1, np.nan]}, "no None or NaN"),
+        ([0, 1, 1], {"qid": ["a", "a", None]}, "no None or NaN"),
+        ([0, 1, 1], {"k": 0}, "at least 1"),
+    ],
+)
+def test_bad_input_by_query(y, settings, message):
+    with pytest.raises(InputError, match=message):
+        metrics.ndcg_at_k(y, [1, 2, 3], **settings)

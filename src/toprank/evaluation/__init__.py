@@ -1,1 +1,1 @@
-"""Honest evaluation: folds that keep groups whole, and intervals."""
+"""Held-out evaluation: labels, cross-validation folds that keep groups whole, and confidence intervals."""

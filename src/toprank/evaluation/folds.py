@@ -11,6 +11,27 @@ def grouped_folds(groups: ArrayLike, y: ArrayLike, n_folds: int = 5, seed: int =
 
     Rows of one group share a fold, and each class of `y` is spread over the folds as evenly as the groups allow.
     No fold is empty. A class that lies in fewer groups than there are folds is missing from some of them.
+
+    Parameters
+    ----------
+    groups : array-like of shape (n_samples,)
+        The group of each row.
+    y : array-like of shape (n_samples,)
+        The classes to stratify by.
+    n_folds : int, default=5
+        From 2 to the number of groups.
+    seed : int, default=0
+        Seeds the order of the groups.
+
+    Returns
+    -------
+    ndarray of int, shape (n_samples,)
+
+    Examples
+    --------
+    >>> from toprank.evaluation.folds import grouped_folds
+    >>> grouped_folds(["a", "a", "b", "b"], [0, 1, 0, 1], n_folds=2).tolist()
+    [0, 0, 1, 1]
     """
     group_names, group_of_row = np.unique(np.asarray(groups), return_inverse=True)
     classes, class_of_row = np.unique(np.asarray(y), return_inverse=True)

@@ -35,6 +35,32 @@ def bootstrap_interval(
 
     A resample on which the statistic is undefined (it returns NaN or raises `InputError`, as the metrics do on one
     class) is left out. Both ends are NaN if there is only one group, or if most resamples are left out.
+
+    Parameters
+    ----------
+    statistic : callable
+        Takes the row indices of a resample, and returns a float.
+    groups : array-like of shape (n_samples,)
+        The group of each row.
+    confidence : float, default=0.95
+        The level of the interval, between 0 and 1.
+    n_resamples : int, default=1000
+        The number of bootstrap resamples.
+    seed : int, default=0
+        Seeds the resampling.
+
+    Returns
+    -------
+    Interval
+        The named tuple `(low, high)`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from toprank.evaluation.intervals import bootstrap_interval
+    >>> values = np.array([1.0, 1.0, 3.0, 3.0])
+    >>> bootstrap_interval(lambda rows: values[rows].mean(), ["a", "a", "b", "b"])
+    Interval(low=1.0, high=3.0)
     """
     check_confidence(confidence)
     _, group_of_row, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)

@@ -1,9 +1,11 @@
 """A ranking reduced to what every metric needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from toprank.errors import InputError
 
 Counts = NDArray[np.float64]
 
@@ -34,6 +36,15 @@ class ScoreTally(NamedTuple):
             np.cumsum(np.append(0, counts)) for counts in (self.positives + self.negatives, self.positives)
         )
         return float(np.interp(k, passed, found))
+
+
+def check_scores(scores: ArrayLike, labels: NDArray[Any]) -> NDArray[np.float64]:
+    values = np.asarray(scores, dtype=np.float64)
+    if labels.ndim != 1 or labels.shape != values.shape or not len(labels):
+        raise InputError(f"Give one label and one score a row. Got shapes {labels.shape} and {values.shape}.")
+    if np.isnan(values).any() or (labels.dtype.kind == "f" and np.isnan(labels).any()):
+        raise InputError("The labels or scores contain NaN. Leave those rows out.")
+    return values
 
 
 def score_levels(scores: NDArray[np.floating]) -> NDArray[np.intp]:
