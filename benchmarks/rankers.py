@@ -81,8 +81,12 @@ def speed_sets(data):
     yield "3,100 x 3,072", *sets.shifted(3_100, 3_072)
 
 
+def dlib_binary(X, y, alpha):
+    return peers.dlib_hinge(*peers.dlib_problem(X, y), alpha, X.shape[1])
+
+
 def linear(data):
-    for loss, name_of_peer, peer in [("squared_hinge", "L-BFGS", peers.lbfgs), ("hinge", "dlib", peers.dlib_hinge)]:
+    for loss, name_of_peer, peer in [("squared_hinge", "L-BFGS", peers.lbfgs), ("hinge", "dlib", dlib_binary)]:
         header("Data", "RankSVM, s", f"{name_of_peer}, s", "Times faster", "Objective / peer's")
         ratios = []
         for name, X, y in speed_sets(data):

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from PIL import Image
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import train_test_split
 
@@ -56,3 +56,23 @@ def logos(data):
             flat = Image.alpha_composite(Image.new("RGBA", icon.size, "white"), icon.convert("RGBA"))
         bitmaps.append(np.asarray(flat.convert("RGB").resize((32, 32))).ravel())
     return np.array(bitmaps) / 255, companies["Sector"].to_numpy(dtype=str)
+
+
+@cache
+def real_queries(data):
+    """(X, grades, qid) to train and to test: LightGBM's learning-to-rank example."""
+    parts = load_svmlight_files([str(data / "queries" / f"rank.{part}.gz") for part in ("train", "test")])
+    sizes = [np.loadtxt(data / "queries" / f"rank.{part}.query.gz", dtype=int) for part in ("train", "test")]
+    return [(X, y, np.repeat(np.arange(len(n)), n)) for X, y, n in zip(parts[::2], parts[1::2], sizes, strict=True)]
+
+
+def generated_queries(n_rows, n_queries, n_features=50, seed=0):
+    """(X, grades, qid). Features are correlated and have an offset for each query. The five grades are skewed."""
+    model, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    qid = np.sort(random.integers(n_queries, size=n_rows))
+    X = random.standard_normal((n_rows, n_features))
+    X += random.standard_normal((n_rows, 3)) @ model.standard_normal((3, n_features)) / 2
+    score = X @ model.standard_normal(n_features)
+    score = score / score.std() + 0.7 * random.standard_normal(n_rows)
+    X += random.standard_normal((n_queries, n_features))[qid]
+    return X, np.digitize(score, np.quantile(score, [0.5, 0.8, 0.93, 0.98])), qid

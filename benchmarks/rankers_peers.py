@@ -1,5 +1,6 @@
 """Other ways to solve the rankers' problems, and the objectives, written apart from the package's code."""
 
+import numba
 import numpy as np
 from scipy import optimize, sparse
 from sklearn.svm import SVC
@@ -40,25 +41,99 @@ def lbfgs(X, y, alpha):
     return optimize.minimize(objective, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
 
 
-def dlib_hinge(X, y, alpha):
+@numba.njit(cache=True)
+def _sweep_queries(scores, grades, edges, n_grades):
+    """For rows sorted by query and score: the sums of the hinge and of its square, and their gradients."""
+    hinge, counts, excess = 0.0, np.zeros(len(scores)), np.zeros(len(scores))
+    squares, seen, total = 0.0, np.zeros(n_grades), np.zeros(n_grades)
+    for query in range(len(edges) - 1):
+        start, stop = edges[query], edges[query + 1]
+        seen[:], total[:], j = 0, 0, stop - 1
+        for i in range(stop - 1, start - 1, -1):
+            while j >= start and scores[j] > scores[i] - 1:
+                for grade in range(n_grades):
+                    seen[grade] += grade > grades[j]
+                    total[grade] += (grade > grades[j]) * scores[j]
+                j -= 1
+            counts[i] = -seen[grades[i]]
+            excess[i] = seen[grades[i]] * (scores[i] - 1) - total[grades[i]]
+            hinge -= excess[i]
+        seen[:], total[:], j = 0, 0, start
+        for i in range(start, stop):
+            while j < stop and scores[j] < scores[i] + 1:
+                for grade in range(n_grades):
+                    seen[grade] += grade < grades[j]
+                    total[grade] += (grade < grades[j]) * scores[j]
+                j += 1
+            counts[i] += seen[grades[i]]
+            excess[i] += seen[grades[i]] * (scores[i] + 1) - total[grades[i]]
+            squares += excess[i] * scores[i]
+    return hinge, counts, squares + hinge, 2 * excess
+
+
+def query_objective(X, y, qid, alpha, loss):
+    """The function from w to the objective and its gradient: one SIMD sort and two compiled sweeps."""
+    grades, transposed = y.astype(int), X.T
+    n_grades = grades.max() + 1
+    counts = np.bincount(qid * n_grades + grades, minlength=(qid.max() + 1) * n_grades).reshape(-1, n_grades)
+    edges, n_pairs = (
+        np.r_[0, np.cumsum(counts.sum(axis=1))],
+        (counts.sum(axis=1) ** 2 - (counts**2).sum(axis=1)).sum() / 2,
+    )
+
+    def objective(w):
+        scores = X @ w
+        order = np.argsort(scores + qid * (np.ptp(scores) + 1))
+        sums = _sweep_queries(scores[order], grades[order], edges, n_grades)
+        value, slope = sums[:2] if loss == "hinge" else sums[2:]
+        scores[order] = slope
+        return alpha / 2 * w @ w + value / n_pairs, alpha * w + transposed @ scores / n_pairs
+
+    return objective
+
+
+def lbfgs_queries(X, y, qid, alpha, loss):
+    objective = query_objective(X, y, qid, alpha, loss)
+    return optimize.minimize(objective, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
+
+
+def binary_problems(y, rows):
+    """dlib knows only two grades, so graded rows are halved at a grade, again and again."""
+    grades = np.unique(y[rows])
+    if len(grades) > 1:
+        higher = y[rows] >= grades[len(grades) // 2]
+        yield rows[higher], rows[~higher]
+        yield from binary_problems(y, rows[higher])
+        yield from binary_problems(y, rows[~higher])
+
+
+def dlib_problem(X, y, qid=None):
     import dlib
 
     if sparse.issparse(X):
-        pairs, trainer = dlib.sparse_ranking_pair(), dlib.svm_rank_trainer_sparse()
+        problems, kind, trainer = dlib.sparse_ranking_pairs(), dlib.sparse_ranking_pair, dlib.svm_rank_trainer_sparse()
         entries = list(map(dlib.pair, X.indices.tolist(), X.data.tolist()))
-        rows = (dlib.sparse_vector() for _ in y)
+        vectors = [dlib.sparse_vector() for _ in y]
+        for vector, start, stop in zip(vectors, X.indptr, X.indptr[1:], strict=False):
+            vector.extend(entries[start:stop])
     else:
-        pairs, trainer = dlib.ranking_pair(), dlib.svm_rank_trainer()
-        rows = (dlib.vector(row.tolist()) for row in X)
-    for index, row in enumerate(rows):
-        if sparse.issparse(X):
-            row.extend(entries[X.indptr[index] : X.indptr[index + 1]])
-        (pairs.relevant if y[index] else pairs.nonrelevant).append(row)
+        problems, kind, trainer = dlib.ranking_pairs(), dlib.ranking_pair, dlib.svm_rank_trainer()
+        vectors = [dlib.vector(row.tolist()) for row in X]
+    for rows in np.split(np.arange(len(y)), [] if qid is None else np.flatnonzero(np.diff(qid)) + 1):
+        for higher, lower in binary_problems(y, rows):
+            problem = kind()
+            problem.relevant.extend([vectors[row] for row in higher])
+            problem.nonrelevant.extend([vectors[row] for row in lower])
+            problems.append(problem)
+    return trainer, problems
+
+
+def dlib_hinge(trainer, problems, alpha, n_features):
     trainer.c = 1 / alpha
-    weights = trainer.train(pairs).weights
-    if not sparse.issparse(X):
+    weights = trainer.train(problems).weights
+    if "sparse" not in type(trainer).__name__:
         return np.array(weights)
-    w = np.zeros(X.shape[1])
+    w = np.zeros(n_features)
     for entry in weights:
         w[entry.first] = entry.second
     return w

@@ -18,9 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from toprank import RankSVM, TopPush
 from toprank.errors import InputError
-from toprank.rankers import ranksvm_coef
+from toprank.metrics import precision_at_k, roc_auc, scorer
+from toprank.rankers import OneVsRestRanker, PairwiseRanker, RankerCV, RankSVM, TopPush, ranksvm_coef
 
 MODELS = [RankSVM(), RankSVM(loss="hinge"), RankSVM(kernel="rbf"), TopPush(), TopPush(k=60), TopPush(kernel="rbf")]
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -28,7 +28,14 @@ both_rankers = pytest.mark.parametrize("ranker", [RankSVM, TopPush])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [RankSVM(), RankSVM(kernel="rbf"), TopPush()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        *[RankSVM(), RankSVM(kernel="rbf"), TopPush(), PairwiseRanker(), OneVsRestRanker(RankSVM())],
+        *[RankerCV(ranker, alphas=[1, 0.01]) for ranker in (RankSVM(), PairwiseRanker())],
+    ],
+    ids=repr,
+)
 def test_scikit_learn_checks(model):
     results = check_estimator(model, on_fail=None)
     assert [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"] == []
@@ -106,6 +113,7 @@ def test_low_rank_kernel_ranks_like_the_exact_one(ranker, kernel):
     X = np.random.default_rng(0).standard_normal((2600, 3))
     y = np.linalg.norm(X, axis=1) < 0.9
     exact, low = (ranker(kernel=kernel, kernel_memory=memory).fit(X[:1600], y[:1600]) for memory in (1000, 1))
+    assert (exact.approximate_, low.approximate_) == (False, True)
     assert len(low.support_) <= 1e6 / (4 * 1600)
     for model in (exact, low):
         assert roc_auc_score(y[1600:], model.decision_function(X[1600:])) > 0.99
@@ -206,3 +214,38 @@ def test_warm_start_of_the_dual_survives_new_labels(blobs):
     for alpha, labels in [(0.5, y), (0.5, y[::-1])]:
         cold = TopPush(alpha).fit(X, labels)
         np.testing.assert_allclose(warm.set_params(alpha=alpha).fit(X, labels).coef_, cold.coef_, atol=1e-3)
+
+
+@both_rankers
+@pytest.mark.parametrize("words", [("intact", "destroyed"), ("ok", "fraud"), ("no", "Yes")])
+def test_the_alphabet_never_puts_the_common_class_on_top(blobs, ranker, words):
+    X, rare = blobs(shift=3)
+    y = pd.Series(np.take(words, rare))
+    with pytest.raises(InputError, match=f"pos_label='{words[1]}'"):
+        ranker().fit(X, y)
+    model = make_pipeline(StandardScaler(with_std=False), ranker(pos_label=words[1])).fit(X, y)
+    scores = ranker().fit(X, rare).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), scores, atol=1e-3)
+    assert model.predict(X).tolist() == np.take(words, scores > 0).tolist()
+    assert scorer(precision_at_k, k=40)(model, X, y) == precision_at_k(rare, scores, 40) < 0.7
+    assert scorer(roc_auc)(model, X, y) == model.score(X, y) == pytest.approx(roc_auc_score(rare, scores))
+    assert ranker(pos_label=words[0]).fit(X, y).score(X, y) > 0.9
+
+
+@both_rankers
+def test_pos_label_must_be_a_label(blobs, ranker):
+    with pytest.raises(InputError, match="pos_label must be one of"):
+        ranker(pos_label="yes").fit(*blobs())
+
+
+def test_a_default_grid_search_tunes_for_auc(blobs):
+    searches = [GridSearchCV(RankSVM(), {"alpha": [0.01, 10]}, scoring=scoring) for scoring in (None, "roc_auc")]
+    np.testing.assert_allclose(*(search.fit(*blobs()).cv_results_["mean_test_score"] for search in searches))
+
+
+def test_weights_reach_several_scorers(blobs):
+    X, y = blobs()
+    scoring = {"ours": scorer(roc_auc), "theirs": "roc_auc"}
+    search = GridSearchCV(RankSVM(), {"alpha": [1]}, scoring=scoring, refit="ours")
+    results = search.fit(X, y, sample_weight=1 + np.arange(120) % 5).cv_results_
+    assert results["mean_test_ours"] == pytest.approx(results["mean_test_theirs"])

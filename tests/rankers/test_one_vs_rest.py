@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
 
 from toprank import OneVsRestRanker, RankSVM, TopPush, ZeroOptimumError
 from toprank.errors import InputError
@@ -58,3 +61,17 @@ def test_a_sparse_table_of_classes(animals):
     table = sparse.csr_array(y[:, None] == np.unique(y))
     model = OneVsRestRanker(RankSVM())
     np.testing.assert_array_equal(clone(model).fit(X, table).coef_, model.fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("ranker", [RankSVM(), TopPush(pos_label="fraud")], ids=repr)
+def test_two_classes_work_with_scorers_and_calibration(blobs, ranker):
+    X, rare = blobs(shift=3)
+    model, y = OneVsRestRanker(ranker), np.where(rare, "fraud", "ok")
+    assert cross_val_score(model, X, y, scoring="roc_auc", cv=3).min() > 0.9
+    assert roc_auc_score(rare, CalibratedClassifierCV(model, cv=3).fit(X, y).predict_proba(X)[:, 0]) > 0.9
+
+
+def test_score_is_the_mean_auc(animals):
+    X, y = animals
+    model = OneVsRestRanker(RankSVM()).fit(X, y)
+    assert model.score(X, y) == pytest.approx(roc_auc_score(y[:, None] == model.classes_, model.decision_function(X)))

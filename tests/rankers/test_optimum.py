@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.svm import SVC
 
 from toprank import RankSVM, TopPush, ZeroOptimumError
+from toprank.rankers import _feature_space
 
 LOSSES = ["squared_hinge", "hinge"]
 FAULTS = ["unscaled", "offset", "ties", "opposite duplicates", "zero rows", "one positive", "one negative", "collinear"]
@@ -119,6 +120,17 @@ def test_float32_with_a_large_offset(blobs, oracle):
     centred = X - X.mean(axis=0, dtype=np.float64)
     best = oracle.objective(RankSVM(tol=1e-8).fit(centred, y), centred, y)
     assert oracle.objective(RankSVM().fit(X, y), X, y) == pytest.approx(best, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [0, 1e5, 1e9])
+def test_a_working_copy_in_float32_loses_nothing(blobs, oracle, monkeypatch, form, offset):
+    X, y = blobs(3000, 60, share=0.02)
+    X[y, 0] += 1
+    best = oracle.objective(RankSVM(tol=1e-8).fit(X, y), X, y)
+    monkeypatch.setattr(_feature_space, "MIN_COPIED_COST", 0)
+    X[:, 0] += offset
+    assert oracle.objective(RankSVM().fit(form(X), y), X, y) == pytest.approx(best, rel=1e-3)
 
 
 def test_separable_data_with_more_features_than_rows(blobs, oracle):

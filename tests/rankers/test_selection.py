@@ -1,6 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from toprank import RankerCV, RankSVM, TopPush, ZeroOptimumError
 from toprank.errors import InputError
@@ -45,9 +50,41 @@ def test_precomputed_kernel_and_weights(blobs):
 
 
 def test_errors(blobs):
-    with pytest.raises(InputError, match="fewer folds"):
-        RankerCV(RankSVM()).fit(*blobs(share=0.02))
+    with pytest.raises(InputError, match="more rows"):
+        RankerCV(RankSVM()).fit(*blobs(share=0.01))
     with pytest.raises(InputError, match="alphas must be"):
         RankerCV(RankSVM(), alphas=[0]).fit(*blobs())
     with pytest.raises(ZeroOptimumError, match="auto"):
         RankerCV(TopPush(k=1)).fit(*blobs(shift=0.2))
+
+
+def test_a_pipeline_agrees_with_a_grid_search(blobs):
+    X, y = blobs(150, 30)
+    table = pd.DataFrame(X).add_prefix("x").assign(town=np.tile(["a", "b", "c"], 50))
+    columns = make_column_transformer((OneHotEncoder(), ["town"]), remainder=StandardScaler())
+    pipeline, folds = make_pipeline(columns, SelectKBest(k=8), RankSVM(tol=1e-8)), StratifiedKFold(3)
+    ours = RankerCV(pipeline, alphas=[1e-3, 10], cv=folds).fit(table, y)
+    grid = GridSearchCV(pipeline, {"ranksvm__alpha": [10, 1e-3]}, cv=folds).fit(table, y)
+    assert (ours.best_params_, ours.best_index_) == (grid.best_params_, grid.best_index_)
+    assert ours.best_score_ == pytest.approx(grid.best_score_)
+    results = pd.DataFrame(ours.cv_results_)
+    pd.testing.assert_frame_equal(results, pd.DataFrame(grid.cv_results_)[results.columns])
+    np.testing.assert_allclose(ours.decision_function(table), grid.decision_function(table))
+    assert ours.score(table, y) == grid.score(table, y)
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc", scorer(average_precision)], ids=str)
+def test_the_search_follows_pos_label(blobs, scoring):
+    X, rare = blobs()
+    words = RankerCV(RankSVM(pos_label="fraud"), scoring=scoring, cv=GroupKFold(3))
+    words.fit(X, np.where(rare, "fraud", "ok"), groups=np.arange(120))
+    flags = RankerCV(RankSVM(), scoring=scoring, cv=GroupKFold(3)).fit(X, rare, groups=np.arange(120))
+    np.testing.assert_allclose(words.cv_scores_, flags.cv_scores_)
+    with pytest.raises(InputError, match="pos_label"):
+        RankerCV(RankSVM(), scoring=scoring).fit(X, np.where(rare, "fraud", "ok"))
+
+
+def test_scikit_learns_scorers_get_the_weights(blobs):
+    weights = 1 + np.arange(120) % 5
+    ours, theirs = (RankerCV(RankSVM(), scoring=name) for name in (scorer(average_precision), "average_precision"))
+    np.testing.assert_allclose(ours.fit(*blobs(), weights).cv_scores_, theirs.fit(*blobs(), weights).cv_scores_)

@@ -32,9 +32,9 @@ def scatter(features: Matrix, weights: Floats) -> Floats:
 
 def product(stack: Floats, matrix: Matrix) -> Floats:
     """stack @ matrix.T, in the matrix's own precision."""
-    if not isinstance(matrix, np.ndarray):
-        return np.asarray((matrix @ stack.T).T)
     stack = stack.astype(matrix.dtype, copy=False)
+    if not isinstance(matrix, np.ndarray):
+        return np.asarray((matrix @ stack.T).T, dtype=np.float64)
     # A matrix product first repacks the matrix, which pays only from a few vectors up.
     with np.errstate(invalid="ignore", over="ignore"):
         return np.asarray(

@@ -162,7 +162,7 @@ class Descent:
         if not self._history or self._preconditioner is not None:
             # Where the loss is flat, Newton's step can be so long that rounding hides the loss at its end.
             length = min(length, 100 * (1 + np.ptp(self.scores)) / max(np.ptp(change), 1e-300))
-        slack = 0.1 if self.space.pass_cost > 3 * self._loss_cost or self._spent == 0 else 0.7
+        slack = 0.1 if self.space.pass_cost > 1.5 * self._loss_cost or self._spent == 0 else 0.7
 
         low, low_slope, low_loss = 0.0, initial, self.loss
         high, high_slope = np.inf, np.inf
@@ -173,6 +173,8 @@ class Descent:
             lower = slope <= 0 or length * (along + length * stiffness / 2) + loss.value <= ceiling
             if lower and abs(slope) <= -initial * slack:
                 return length, loss
+            # Where the secant through the last point on the falling side reaches zero.
+            reach = (length - low) * slope / min(low_slope - slope, low_slope / 100)
             if slope < 0:
                 # On this side the value has fallen, whatever rounding says.
                 low, low_slope, low_loss = length, slope, loss
@@ -181,7 +183,9 @@ class Descent:
                 high, high_slope = length, slope
                 low_slope /= 2 if attempt > 1 else 1
             if high == np.inf:
-                length *= min(initial / min(initial - slope, initial / 100), 100) if attempt == 0 else 4
+                # The loss flattens as pairs drop out, so a secant falls short.
+                reach *= 1.2 if reach > 2 * length else 1
+                length += min(reach if attempt < 3 else np.inf, (99 if attempt == 0 else 3) * length)
             elif attempt % 3 == 2:
                 length = float(np.sqrt(low * high)) if low > 0 else high / 10
             else:

@@ -16,6 +16,7 @@ from toprank.rankers._spaces import MAX_FACTOR_SIZE
 
 FIRST_ROWS = 300
 MAX_ROUNDS = 15
+MIN_FLOAT32_TOL = 1e-4
 
 
 class WorkingSet:
@@ -35,6 +36,11 @@ class WorkingSet:
         self.gram = np.block([[self.gram, across], [across.T, part @ part.T]])
         self.rows = np.concatenate([self.rows, rows])
         self._parts.append(part)
+
+    def combine(self, beta: Floats) -> Floats:
+        """The weighted sum of the rows, to about six digits. The centre cancels, since `beta` sums to zero."""
+        shares = np.split(beta.astype(np.float32), np.cumsum([len(part) for part in self._parts[:-1]], dtype=int))
+        return np.asarray(np.sum([share @ part for share, part in zip(shares, self._parts, strict=True)], 0, float))
 
 
 def widest_margin(
@@ -56,7 +62,7 @@ def widest_margin(
         if grown or not dual.finish(scores[rows]):
             dual.sweep(scores[rows])
         beta[rows] = dual.beta
-        w = yield space.adjoint, beta
+        w = working.combine(dual.beta) if tol >= MIN_FLOAT32_TOL else (yield space.adjoint, beta)
         scores = yield space.scores, w
 
         margin = scores[classes.positives].min() - scores[classes.negatives].max()

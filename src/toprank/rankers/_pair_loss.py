@@ -13,12 +13,14 @@ import numpy as np
 
 from toprank.rankers._arrays import BLOCK_SIZE, as_dense, slices
 from toprank.rankers._problem import Classes, Floats, Indices, Matrix
+from toprank.rankers._spaces import Loss
 
 MIN_GRID_ROWS = 5_000
 """With fewer rows, a sort is as fast."""
+SQUARED_LEEWAY = 10
 
 
-class PairLoss:
+class PairLoss(Loss):
     """The weighted mean over pairs of the squared violation or, given `width`, of Huber's smoothed hinge.
 
     The smoothed hinge is (z+^2 - (z - width)+^2) / (2 width), so both come from the same sums.
@@ -26,6 +28,8 @@ class PairLoss:
 
     hinge: float
     """The plain hinge loss."""
+    multiplier_sum: float
+    """The sum over pairs of the loss's derivative, which is the linear term of the hinge's dual."""
 
     def __init__(self, classes: Classes, scores: Floats, width: float | None = None, slack: float = 0.0) -> None:
         self._classes, self._width = classes, width
@@ -56,18 +60,21 @@ class PairLoss:
         )
 
     def _sum_on_grid(self, bottom: float, top: float, slack: float) -> bool:
-        n_cells = self._classes.n_rows // 5
-        cell = (top - bottom) / n_cells
-        if not 0 < cell < np.sqrt(10 * slack):
-            return False
-
         def cells(scores: Floats) -> Indices:
             places = scores - (bottom - cell)
             places *= 1 / cell
             return np.clip(places, 0, n_cells + 2, out=places).astype(np.intp)
 
-        misjudged = self._sum_pairs(cells(self._negative_scores), cells, n_cells + 3)
-        return bool(misjudged * cell <= slack * self.value)
+        # A misjudged pair costs the hinge up to a cell, and the squared hinge only its square.
+        allowed = slack * (SQUARED_LEEWAY if self._width is None else 1)
+        max_cells = self._classes.n_rows // 5
+        for n_cells in sorted({int(min(16 * max(top - bottom, 0) / np.sqrt(allowed) + 1, max_cells)), max_cells}):
+            cell = (top - bottom) / n_cells
+            if not 0 < cell < np.sqrt(10 * slack):
+                return False
+            if self._sum_pairs(cells(self._negative_scores), cells, n_cells + 3) * cell <= allowed * self.value:
+                return True
+        return False
 
     def _sum_on_ranks(self, bottom: float) -> None:
         reached = np.flatnonzero(self._negative_scores > bottom)
@@ -108,6 +115,7 @@ class PairLoss:
         negative_excess *= raised
         negative_excess -= _before(sum_on).take(levels)
         self.value = float(self._scale / 2 * (squares + (b * raised) @ negative_excess))
+        self.multiplier_sum = self._scale * float(a @ excess)
         self.slope = self._by_row(-excess, negative_excess)
         self._levels, self._partners = levels, (partners, count_below)
         least = a.min() / 2

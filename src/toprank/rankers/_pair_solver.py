@@ -1,6 +1,7 @@
 """RankSVM's exact solvers. Both stop on the duality gap."""
 
 from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -11,7 +12,12 @@ from toprank.rankers._pair_loss import PairLoss
 from toprank.rankers._problem import Classes, Floats, Solution
 from toprank.rankers._spaces import Space
 
-FIRST_WIDTH = 0.5
+if TYPE_CHECKING:
+    from toprank.rankers._queries import Queries, QueryLoss
+
+Pairs: TypeAlias = "Classes | Queries"
+
+FIRST_WIDTH = 0.1
 MIN_WIDTH = 1e-9
 SLACK = 0.02
 """The share of tol that summing on a grid may use up."""
@@ -24,17 +30,18 @@ GAIN_LEEWAY = 10
 class Search:
     """A descent on the pair loss that takes a shortcut through the dual if the margin turns out to be nearly hard."""
 
-    def __init__(self, descent: Descent, classes: Classes, tol: float) -> None:
-        self.descent, self.classes, self.tol = descent, classes, tol
+    def __init__(self, descent: Descent, pairs: Pairs, tol: float) -> None:
+        self.descent, self.pairs, self.tol = descent, pairs, tol
         self.bound = 0.0
         """The optimum is known to be at least this."""
         self._at_zero = 1.0
         space = descent.space
-        self._may_shortcut = isinstance(space, FeatureSpace) and space.dense and min(space.n_rows, space.size) >= 500
+        wide = isinstance(space, FeatureSpace) and space.dense and min(space.n_rows, space.size) >= 500
+        self._may_shortcut = wide and isinstance(pairs, Classes)
 
     def run(self, width: float | None, accuracy: float) -> Steps[None]:
         """Minimise the squared hinge, or the hinge smoothed to `width`, to within a share `accuracy`."""
-        descent, loss = self.descent, partial(PairLoss, self.classes, width=width, slack=SLACK * self.tol)
+        descent, loss = self.descent, partial(_pair_loss, self.pairs, width=width, slack=SLACK * self.tol)
         self._at_zero = 1 - (width or 0) / 2
         yield from descent.run(loss, lambda: self.is_within(accuracy) or self._is_nearly_hard())
         if self._is_nearly_hard() and not descent.exhausted and not self.is_within(min(accuracy, self.tol)):
@@ -42,9 +49,10 @@ class Search:
 
             self._may_shortcut = False
             assert isinstance(descent.space, FeatureSpace)
+            assert isinstance(self.pairs, Classes)
             descent.space.use_double_precision()
             found = yield from widest_margin(
-                descent.space, self.classes, descent.scores, descent.alpha, self.tol / 5, squared=width is None
+                descent.space, self.pairs, descent.scores, descent.alpha, self.tol / 5, squared=width is None
             )
             if found is not None:
                 descent.w, descent.scores, self.bound = found
@@ -66,35 +74,39 @@ class Search:
         return (
             self._may_shortcut
             and self.descent.objective < MAX_HARD_MARGIN_OBJECTIVE
-            and _margin(self.classes, self.descent.scores) > 0
+            and self.pairs.margin(self.descent.scores) > 0
         )
 
 
 def solve_squared_hinge(
-    space: Space, classes: Classes, alpha: float, tol: float, max_iter: int, start: Solution | None = None
+    space: Space, pairs: Pairs, alpha: float, tol: float, max_iter: int, start: Solution | None = None
 ) -> Steps[Solution]:
     descent = yield from Descent.starting_at(start, space, alpha, max_iter)
-    search = Search(descent, classes, tol)
+    search = Search(descent, pairs, tol)
     yield from search.run(None, tol)
     return Solution(descent.w, descent.scores, descent.n_iter, search.is_within(tol) or descent.stalled)
 
 
 def solve_hinge(
-    space: Space, classes: Classes, alpha: float, tol: float, max_iter: int, start: Solution | None = None
+    space: Space, pairs: Pairs, alpha: float, tol: float, max_iter: int, start: Solution | None = None
 ) -> Steps[Solution]:
     """Minimise ever narrower smoothings of the hinge. Their slopes are feasible duals of the hinge problem itself."""
     descent = yield from Descent.starting_at(start, space, alpha, max_iter)
-    search = Search(descent, classes, tol)
+    search = Search(descent, pairs, tol)
+    if start is None:
+        # The smoothed hinge is flat at w = 0. A step on the squared hinge finds the scale, and the Hessian.
+        squared = partial(_pair_loss, pairs, slack=SLACK * tol)
+        yield from descent.run(squared, lambda: descent.n_iter > 0 or search.is_within(tol))
     width, bound, accuracy = FIRST_WIDTH, 0.0, max(0.02, tol / 2)
     while True:
         yield from search.run(width, accuracy)
         # At the limit of precision the gradient is only rounding, which huge features magnify.
         loss_gradient = descent.gradient - alpha * descent.w
         norm = 2 * descent.penalty * alpha if descent.stalled else space.inner(loss_gradient, loss_gradient)
-        dual = -descent.loss.slope[classes.positives].sum() - norm / (2 * alpha)
+        dual = cast(PairLoss, descent.loss).multiplier_sum - norm / (2 * alpha)
         # A bound on the hinge says nothing about its next smoothing.
         bound, search.bound = max(bound, dual, search.bound), 0.0
-        scale, objective = _best_scale(classes, descent.scores, descent.penalty, width, tol)
+        scale, objective = _best_scale(pairs, descent.scores, descent.penalty, width, tol)
         converged = objective - bound <= tol * bound
         if converged or descent.exhausted or width <= MIN_WIDTH:
             return Solution(scale * descent.w, scale * descent.scores, descent.n_iter, converged)
@@ -107,14 +119,17 @@ def solve_hinge(
         accuracy = max(tol / 3, min(smoothing, accuracy / 2))
 
 
-def _best_scale(classes: Classes, scores: Floats, penalty: float, width: float, tol: float) -> tuple[float, float]:
+SOLVERS = {"squared_hinge": solve_squared_hinge, "hinge": solve_hinge}
+
+
+def _best_scale(pairs: Pairs, scores: Floats, penalty: float, width: float, tol: float) -> tuple[float, float]:
     """Smoothing shortens the margins by up to its width. Find the multiple of w that best makes up for that."""
     # On separable data the best multiple is the one that just clears every pair, with room for rounding.
-    margin = _margin(classes, scores)
+    margin = pairs.margin(scores)
     scales = [1 / (1 - width / 2)] + ([(1 + tol / 20) / margin] if margin > 0 else [])
-    objective, scale = min((penalty * s**2 + PairLoss(classes, s * scores, slack=SLACK * tol).hinge, s) for s in scales)
+    objective, scale = min((penalty * s**2 + _pair_loss(pairs, s * scores, slack=SLACK * tol).hinge, s) for s in scales)
     return scale, objective
 
 
-def _margin(classes: Classes, scores: Floats) -> float:
-    return float(scores[classes.positives].min() - scores[classes.negatives].max())
+def _pair_loss(pairs: Pairs, scores: Floats, slack: float, width: float | None = None) -> "PairLoss | QueryLoss":
+    return PairLoss(pairs, scores, width, slack) if isinstance(pairs, Classes) else pairs.loss(scores, width, slack)

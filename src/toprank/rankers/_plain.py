@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toprank.errors import InputError
+from toprank.evaluation.targets import check_weights
 from toprank.rankers._embedding import embed_linear, embed_precomputed
 from toprank.rankers._lockstep import run_together
 from toprank.rankers._pair_solver import solve_squared_hinge
@@ -13,7 +14,6 @@ from toprank.rankers._problem import (
     DEFAULT_TOL,
     Classes,
     Floats,
-    check_weights,
     warn_not_converged,
 )
 
@@ -27,9 +27,33 @@ def ranksvm_coef(
     tol: float = DEFAULT_TOL,
     precomputed: bool = False,
 ) -> Floats:
-    """The `coef_` of `RankSVM(alpha)` for dense `X`, where `positive` is True or 1 for the rows to put on top.
+    """The `coef_` of `RankSVM(alpha)`, without the second that scikit-learn takes to import.
 
-    If `X` is a `precomputed` kernel matrix, the result has one coefficient for each of its rows.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Dense features, or a square kernel matrix if `precomputed`.
+    positive : array-like of shape (n_samples,)
+        True or 1 for the rows to put on top.
+    alpha : float, default=1e-3
+        The strength of the L2 penalty.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Keyword-only, like the next two. A weight of 2 equals a repeated row.
+    tol : float, default=1e-3
+        The objective ends within this share of the optimum.
+    precomputed : bool, default=False
+        Whether `X` is a kernel matrix.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+        The weights. With `precomputed`, one coefficient for each row.
+
+    Examples
+    --------
+    >>> from toprank.rankers import ranksvm_coef
+    >>> ranksvm_coef([[0.0], [1.0]], [False, True], alpha=2, sample_weight=[1, 3]).round(2)
+    array([0.5])
     """
     features, labels = np.asarray(X), np.asarray(positive)
     if features.ndim != 2 or labels.shape != features.shape[:1]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from toprank.errors import InputError, ToprankError
 
@@ -40,6 +40,14 @@ class Classes:
         weights = np.concatenate([self.positive_weights, self.negative_weights[kept]])
         return rows, Classes(np.arange(len(rows)) < len(self.positives), weights)
 
+    def margin(self, scores: Floats) -> float:
+        """The least amount by which a positive scores above a negative."""
+        return float(scores[self.positives].min() - scores[self.negatives].max())
+
+    def row_shares(self) -> Floats:
+        """The share of all pairs that each row is in."""
+        return np.abs(self.contrast())
+
     def contrast(self) -> Floats:
         """The row weights that give the positives' mean minus the negatives' mean."""
         contrast = np.zeros(self.n_rows)
@@ -61,20 +69,6 @@ class Solution:
     """TopPush only: how many negatives the threshold averages."""
     slope: Floats | None = None
     """TopPush only: the dual solution, one value a row, for a warm start."""
-
-
-def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise InputError(f"sample_weight needs one value for each of the {n_rows} rows. Got shape {weights.shape}.")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("sample_weight must be finite and not negative.")
-    if not weights.any():
-        raise InputError("Every sample weight is zero. Give some rows of each class a weight above zero.")
-    return weights
 
 
 class ZeroOptimumError(ToprankError, ValueError):

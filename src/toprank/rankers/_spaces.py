@@ -32,7 +32,7 @@ class Curvature(Protocol):
         """X' L X, for X of shape (len(rows), any)."""
 
 
-class Loss(Protocol):
+class Loss(ABC):
     """A loss evaluated at one vector of scores."""
 
     value: float
@@ -41,10 +41,16 @@ class Loss(Protocol):
     n_active: int
     """About how many rows the curvature has."""
 
+    @abstractmethod
     def diagonal(self) -> Floats:
         """Roughly the Hessian's diagonal, for every row."""
 
+    @abstractmethod
     def curvature(self) -> Curvature: ...
+
+    def partners(self, rows: Indices, weights: Floats) -> Indices | None:
+        """For each of `rows`, a row of its query drawn by weight. None if there are no queries."""
+        return None
 
 
 class Space(ABC):

@@ -11,6 +11,7 @@ import numpy as np
 
 from toprank.rankers._arrays import scatter
 from toprank.rankers._problem import Classes, Floats, Indices, Matrix
+from toprank.rankers._spaces import Loss
 
 
 class TopNegatives:
@@ -69,7 +70,7 @@ def squared_hinge(classes: Classes, excess: Floats) -> tuple[float, float]:
     return float(classes.positive_shares @ (1 + excess) ** 2), float(classes.positive_shares @ (-excess * (2 + excess)))
 
 
-class TopLoss:
+class TopLoss(Loss):
     """The smoothed loss, less 1."""
 
     def __init__(self, classes: Classes, top: TopNegatives, anchor: Floats, stiffness: float, scores: Floats) -> None:
