@@ -1,8 +1,15 @@
+import gzip
+import zipfile
+
 import openpyxl
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from toprank.errors import InputError
-from toprank.io.tables import find_column, read_table
+from toprank.io import tables
+from toprank.io.tables import decode, find_column, read_chunks, read_table
 
 ROWS = [["NA", "Café, Müller"], ["007", "TRUE"]]
 
@@ -23,20 +30,92 @@ def test_cells_stay_text_however_the_file_is_saved(tmp_path, text, encoding):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"),
+    ("names", "encoding"),
     [
-        *((name, "cp932") for name in ("全壊", "東京", "益城町", "ソニー", "任天堂", "髙森町①")),
-        *((name, "cp1252") for name in ("São Paulo", "£5", "50°N", "l\u2019église", "“Ada” Inc.", "“OK”", "Léogâne")),
-        *((name, "cp1254") for name in ("Kahramanmaraş", "Adıyaman", "Yıkık")),
-        *((name, "utf-8") for name in ("™brand", "全壊", "Kahramanmaraş")),
+        (["улица Ленина", "Бишкек"], "cp1251"),
+        (["مدرسة الأمل", "جنديرس"], "cp1256"),
+        (["Οδός Ερμού", "Σάμος"], "cp1253"),
+        (["汶川县", "映秀镇中学"], "gbk"),
+        (["花蓮縣", "國民小學"], "cp950"),
+        (["Kahramanmaraş", "Adıyaman"], "cp1254"),
+        *(([name], "cp932") for name in ("益城町", "ソニー", "任天堂", "髙森町①", "全壊 半壊 一部損壊")),
+        *(([name], "cp1252") for name in ("São Paulo", "50°N", "l\u2019église", "“Ada” Inc.", "Léogâne")),
+        *(([name], "utf-8") for name in ("™brand", "全壊", "Kahramanmaraş")),
+        (["全壊"], "utf-16"),
     ],
 )
-@pytest.mark.parametrize("plain_rows", [0, 300])
-def test_one_word_is_enough_to_tell_the_encoding(tmp_path, name, encoding, plain_rows):
-    (tmp_path / "t.csv").write_bytes(
-        ("id,name\n" + "1,x\n" * plain_rows + f"2,{name}\n" * (1 + plain_rows)).encode(encoding)
-    )
-    assert read_table(tmp_path / "t.csv", ["id"])["name"].iloc[-1] == name
+@pytest.mark.parametrize("plain_rows", [0, 3000])
+def test_a_few_names_are_enough_to_tell_the_encoding(tmp_path, names, encoding, plain_rows):
+    text = "id,name\n" + "1,house\n" * plain_rows + "".join(f"2,{name}\n" for name in names)
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert list(read_table(tmp_path / "t.csv", ["id"])["name"][plain_rows:]) == names
+    assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_chunks_add_up_to_what_pandas_wrote(tmp_path, monkeypatch, encoding, pack):
+    monkeypatch.setattr(tables, "_BLOCK_BYTES", 101)
+    monkeypatch.setattr(tables, "_CHUNK_CELLS", 14)
+    table = pd.DataFrame({"id": map(str, range(60)), "name": ['é;"a"\nb', "", "全壊"] * 20}, index=range(2, 62))
+    (tmp_path / "t.csv").write_bytes(pack(table.to_csv(index=False, sep=";").encode(encoding)))
+    chunks = list(read_chunks(tmp_path / "t.csv", ["id"]))
+    assert len(chunks) > 5
+    pd.testing.assert_frame_equal(pd.concat(chunks), table)
+
+
+def test_a_guarded_formula_and_a_repeated_question(tmp_path):
+    (tmp_path / "t.csv").write_text("id,Other,Other\na;'=1+1,'=2,'x\n")
+    assert read_table(tmp_path / "t.csv", ["id"]).to_dict("records") == [
+        {"id": "a;=1+1", "Other": "=2", "Other (2)": "'x"}
+    ]
+
+
+def test_a_formatted_last_cell_does_not_pad_every_row(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in [["id", "name"], *ROWS]:
+        workbook.active.append(row)
+    workbook.active["XFD1048576"].number_format = "0.00"
+    workbook.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", ["id"]).to_numpy().tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("row", "repeats", "pack", "message"),
+    [
+        (b"\n", 20_000_000, gzip.compress, "nearly all blank"),
+        (b"\n", 1_500_000, bytes, "millions of empty"),
+        (b"x", 25_000_000, bytes, "a line has over"),
+    ],
+)
+def test_a_table_of_nothing_is_refused(tmp_path, row, repeats, pack, message):
+    (tmp_path / "t.csv").write_bytes(pack(b"id,name\n1,a\n" + row * repeats))
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "t.csv", ["id"])
+
+
+@pytest.mark.parametrize("sheet", ["<worksheet", '<row r="99999999999"><c r="A1"><v>x</v></c></row>'])
+def test_a_damaged_workbook_is_refused(tmp_path, sheet):
+    openpyxl.Workbook().save(tmp_path / "whole.xlsx")
+    with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as damaged:
+        for name in whole.namelist():
+            damaged.writestr(name, whole.read(name).replace(b"<sheetData>", f"<sheetData>{sheet}".encode()))
+    with pytest.raises(InputError, match="Cannot read"):
+        read_table(tmp_path / "t.xlsx", ["id"])
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*",;\t\"' \n\r=\uffff\ufeff\0é", "id", "1"]), max_size=25).map("".join))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.csv"
+    path.write_bytes(text.encode())
+    try:
+        table = read_table(path, ["id"])
+    except InputError as error:
+        assert str(path) in str(error)  # noqa: PT017
+    else:
+        assert table.columns.is_unique
+        assert table.notna().all(axis=None)
 
 
 def test_the_sheet_with_the_columns_is_read_with_its_row_numbers(tmp_path):

@@ -1,26 +1,56 @@
 """CSV and xlsx tables as people save them: any separator, a title above the header, empty rows, padded cells."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
+from typing import IO, Any
 
-import chardet
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import webencodings  # type: ignore[import-untyped]
+from rs_chardet import detect_rs_enc_name  # type: ignore[import-untyped]
 
 from toprank.errors import InputError
+from toprank.io.files import FORMULA_GUARD
 
 MAX_BYTES = 500_000_000
-_HEADER_SEARCH_ROWS = 50
+MAX_LINE_CHARACTERS = 16_000_000
+MAX_EMPTY_ROWS = 1_100_000  # Beyond one for each filled row. A spreadsheet has 1,048,576 rows.
+MAX_EMPTY_CELLS = 20_000_000  # Beyond `_EMPTY_PER_FILLED` for each filled cell.
+MAX_INFLATION = 200  # Real tables shrink by 30 times at most.
+_EMPTY_PER_FILLED = 20
+_BLOCK_BYTES = 8_000_000
+_CHUNK_CELLS = 200_000
+_HEADER_SEARCH_ROWS = 1000
+_HEADER_CANDIDATES = 50
 _SEPARATORS = ",;\t|"
 _END = "\uffff"
-# Undoes the apostrophe that `files.csv_text` puts before formula-like text.
-_GUARDED_FORMULA = re.compile(r"^'(?=[=@+-])")
-_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][\x40-\xff]*")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1254", "cp932")
+
+Rows = Iterator[list[str]]
+
+
+def decode(data: bytes) -> str:
+    """Text from bytes in any common encoding, told apart as Firefox does."""
+    return str(_decoded(data)[0])
+
+
+def encoding_of(data: bytes) -> str:
+    """The name of the codec that `decode` uses, for a reader that does its own decoding."""
+    return str(_decoded(data)[1].codec_info.name)
+
+
+def _decoded(data: bytes) -> Any:
+    return webencodings.decode(data, detect_rs_enc_name(data))
 
 
 def read_table(path: Path, header_names: Collection[str]) -> pd.DataFrame:
@@ -28,35 +58,47 @@ def read_table(path: Path, header_names: Collection[str]) -> pd.DataFrame:
 
     The header is the widest early row that holds the most of `header_names`, in any letter case.
     """
+    chunks, size = [], 0
+    for chunk in read_chunks(path, header_names):
+        chunks.append(chunk)
+        size += chunk.memory_usage().sum()
+        if max(size / 4, path.stat().st_size) > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep only the rows and columns that you need.")
+    return pd.concat(chunks)
+
+
+def read_chunks(
+    path: Path,
+    header_names: Collection[str],
+    *,
+    missing_header: Sequence[str] = (),
+    report: Callable[[float], None] = lambda share_read: None,
+) -> Iterator[pd.DataFrame]:
+    """`read_table` in one or more chunks, for a file of any size. `missing_header` is that of a file with none."""
     wanted = {column_key(name) for name in header_names}
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep only the rows and columns that you need.")
-        readings = _sheets(path) if zipfile.is_zipfile(path) else _separated(path)
-        candidates = [(list(islice(rows, _HEADER_SEARCH_ROWS)), rows) for rows in readings]
-        fits = [
-            (len(wanted.intersection(map(column_key, row))), sum(map(bool, row)), -reading, -position)
-            for reading, (head, _) in enumerate(candidates)
-            for position, row in enumerate(head)
-            if any(cell.strip() for cell in row)
-        ]
-        if not fits:
-            raise InputError(f"{path} is empty. Give a table with a header row.")
-        _, _, reading, position = max(fits)
-        head, rest = candidates[-reading]
-        header, *rows = [*head[-position:], *rest]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        with ExitStack() as opened:
+            file = opened.enter_context(path.open("rb"))
+            if file.peek(4).startswith(b"PK\3\4"):
+                readings = _worksheets(path, file)
+            else:
+                readings = _separated(path, file, opened, report)
+            if missing_header:
+                header, number, rows = list(missing_header), 0, readings[0][1]
+            else:
+                header, number, rows = _find_header(path, readings, wanted)
+            yield from _frames(path, _column_names(path, header, wanted), rows, number + 1)
     except UnicodeError as error:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.") from error
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
-        raise InputError(f"Cannot read {path} as a table ({error}). Save it as CSV or xlsx.") from error
-    return _frame(path, header, rows, first_row=2 - position)
+    except (csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"Cannot read {path} as a table ({error}). Check that the file is whole.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def column_key(name: object) -> str:
-    """A column name without the letter case and spacing that people vary."""
-    return re.sub(r"[\s_-]+", "", str(name)).casefold()
+    """A name without the letter case and spacing that people vary. Turkish has two i's, which capitals mix up."""
+    return re.sub(r"[\s_-]+", "", str(name)).casefold().replace("\u0131", "i").replace("i\u0307", "i")
 
 
 def find_column(columns: Iterable[str], *names: str) -> str | None:
@@ -82,52 +124,169 @@ def require_column(columns: Iterable[str], name: str, *, source: object, option:
     return found
 
 
-def encoding_of(rows: Iterable[bytes]) -> str:
-    """Judged on the different words that are not ASCII, which the rest of a table would drown out."""
-    words = _FOREIGN_WORD.findall(b" ".join(islice((row for row in rows if not row.isascii()), 5000)), endpos=10**6)
-    return chardet.detect(b" ".join([*dict.fromkeys(words), b""]), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Each repeat of a column's name with a number: "Other", "Other (2)"."""
+    unique, seen, taken = [], Counter[str](), set(names)
+    for name in names:
+        seen[name] += 1
+        while name and seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        unique.append(f"{name} ({seen[name]})" if name and seen[name] > 1 else name)
+    return unique
 
 
-def _separated(path: Path) -> list[Iterator[list[str]]]:
-    data = path.read_bytes()
-    text = data.decode(encoding_of(io.BytesIO(data)))
-    return [_rows(f"{text}\n{_END}", separator) for separator in _SEPARATORS]
+def check_inflation(path: Path, packed: int, unpacked: int) -> None:
+    """Refuse a compressed file that is nearly all repetition, before it has cost minutes."""
+    if unpacked > max(_BLOCK_BYTES, MAX_INFLATION * packed):
+        raise InputError(
+            f"{path} unpacks to over {MAX_INFLATION} times its size, so it is nearly all blank or repeated. "
+            "Check it, and give it unpacked or as CSV."
+        )
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    """A quote that is never closed swallows the rest of the file, and `_END` with it."""
-    for row in csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True):
-        if row != [_END]:
-            yield row
+def _separated(
+    path: Path, file: io.BufferedReader, opened: ExitStack, report: Callable[[float], None]
+) -> list[tuple[Rows, Rows]]:
+    """For each separator, the first rows and all the rows. Only one reading can be followed to the end."""
+    stream = opened.enter_context(gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(b"\x1f\x8b") else file
+    encoding = encoding_of(stream.read(_BLOCK_BYTES) + stream.readline(MAX_LINE_CHARACTERS))
+    stream.seek(0)
+    text = opened.enter_context(io.TextIOWrapper(stream, encoding))
+    size = max(path.stat().st_size, 1)
+
+    def next_block() -> str:
+        block, last_line = text.read(_BLOCK_BYTES), text.readline(MAX_LINE_CHARACTERS)
+        check_inflation(path, file.tell(), stream.tell())
+        if "\0" in block:
+            raise UnicodeError
+        if len(last_line) == MAX_LINE_CHARACTERS:
+            raise csv.Error(f"a line has over {MAX_LINE_CHARACTERS:,} characters")
+        report(min(file.tell() / size, 0.99))
+        return block + last_line
+
+    def rows(blocks: Iterable[str], separator: str) -> Rows:
+        lines = chain.from_iterable(map(io.StringIO, blocks))
+        # A quote that is never closed swallows the rest of the file, and `_END` with it.
+        yield from csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    first = next_block().removeprefix("\ufeff")
+    return [(rows([first], each), rows(chain([first], iter(next_block, "")), each)) for each in _SEPARATORS]
 
 
-def _sheets(path: Path) -> list[Iterator[list[str]]]:
+def _worksheets(path: Path, file: IO[bytes]) -> list[tuple[Rows, Rows]]:
     import openpyxl
 
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+    def damaged(error: Exception) -> InputError:
+        return InputError(f"Cannot read {path} as a table ({error}). Save it again as CSV or xlsx.")
+
+    def rows(sheet: Any) -> Rows:
+        # The stated size reaches to the last formatted cell, and every row would be padded to it.
+        sheet.reset_dimensions()
+        try:
+            for row in sheet.iter_rows(values_only=True):
+                yield ["" if cell is None else _cell_text(cell) for cell in row]
+        except Exception as error:  # openpyxl has no error of its own for a damaged file.
+            raise damaged(error) from error
+
+    try:
+        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if size > MAX_BYTES:
             raise InputError(f"{path} unpacks to over {MAX_BYTES // 10**6} MB. Save the sheet that you need as CSV.")
-    workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    return [
-        (["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
-        for sheet in workbook.worksheets
-    ]
+        check_inflation(path, path.stat().st_size, size)
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    except InputError:
+        raise
+    except Exception as error:
+        raise damaged(error) from error
+    return [(rows(sheet), rows(sheet)) for sheet in sheets]
 
 
-def _frame(path: Path, header: list[str], rows: list[list[str]], first_row: int) -> pd.DataFrame:
-    names = [_GUARDED_FORMULA.sub("", name.strip()) for name in header]
-    repeated = sorted({name for name in names if name and names.count(name) > 1})
-    if repeated:
-        raise InputError(f"{path} has more than one column named {repeated[0]!r}. Rename or remove all but one.")
-    kept = {}
-    for number, row in enumerate([header, *rows], first_row - 1):
-        if row and row[-1].endswith(_END):
-            raise InputError(f"Row {number} of {path} opens a quote that is never closed. Close or remove it.")
-        cells = [_GUARDED_FORMULA.sub("", cell.strip()) for cell in row]
-        if any(cells[len(names) :]):
-            raise InputError(f"Row {number} of {path} has more cells than the header. Quote text with a separator.")
-        cells = cells[: len(names)] + [""] * (len(names) - len(cells))
-        if any(cells) and cells != names:
-            kept[number] = cells
-    table = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype="str")
-    return table.loc[:, [bool(name) for name in names]]
+def _cell_text(cell: object) -> str:
+    """A whole number as Excel shows it in full: with no exponent, and zeros for the digits that it did not keep."""
+    if isinstance(cell, float) and cell.is_integer():
+        return np.format_float_positional(cell, trim="-")
+    return str(cell)
+
+
+def _find_header(path: Path, readings: Sequence[tuple[Rows, Rows]], wanted: set[str]) -> tuple[list[str], int, Rows]:
+    """The header, its row number and the rows below it."""
+    fits = []
+    for reading, (head, _) in enumerate(readings):
+        numbered = enumerate(islice(head, _HEADER_SEARCH_ROWS), 1)
+        filled = ((number, row) for number, row in numbered if "".join(row).strip() not in ("", _END))
+        for number, row in islice(filled, _HEADER_CANDIDATES):
+            named = wanted.intersection(map(column_key, set(row)))
+            fits.append((len(named), sum(map(bool, row)), -reading, -number))
+    if not fits:
+        raise InputError(f"{path} is empty in its first {_HEADER_SEARCH_ROWS:,} rows. Give a table with a header row.")
+    reading, number = (-value for value in max(fits)[2:])
+    rows = readings[reading][1]
+    header = next(islice(rows, number - 1, None))
+    _check_closed(path, header, number)
+    return header, number, rows
+
+
+def _check_closed(path: Path, row: list[str], number: int) -> None:
+    if row and row[-1].endswith(_END):
+        raise InputError(f"Row {number} of {path} opens a quote that is never closed. Close or remove it.")
+
+
+def _column_names(path: Path, header: list[str], wanted: set[str]) -> list[str]:
+    """Forms repeat a question such as "Other", which matters only if the caller needs that column."""
+    names = [FORMULA_GUARD.sub("", name.strip()) for name in header]
+    for name, count in Counter(names).items():
+        if name and count > 1 and column_key(name) in wanted:
+            raise InputError(f"{path} has more than one column named {name!r}. Rename or remove all but one.")
+    return unique_names(names)
+
+
+def _frames(path: Path, names: list[str], rows: Rows, number: int) -> Iterator[pd.DataFrame]:
+    empty_rows = empty_cells = 0
+    for chunk in _chunks(rows, sum(map(bool, names))):
+        if chunk[-1:] == [[_END]]:
+            chunk.pop()
+        elif chunk:
+            _check_closed(path, chunk[-1], number + len(chunk) - 1)
+        table, cells, filled = _frame(path, names, chunk, number)
+        number += len(chunk)
+        empty_rows += len(chunk) - 2 * len(table)
+        empty_cells += max(cells, table.size) - _EMPTY_PER_FILLED * filled
+        if empty_rows > MAX_EMPTY_ROWS or empty_cells > MAX_EMPTY_CELLS:
+            raise InputError(f"{path} has millions of empty rows or cells. Copy the filled ones to a new table.")
+        yield table
+
+
+def _chunks(rows: Rows, width: int) -> Iterator[list[list[str]]]:
+    chunk, cells = [], 0
+    for row in rows:
+        chunk.append(row)
+        cells += (len(row) if len(row) > width else width) if row else 1
+        if cells >= _CHUNK_CELLS:
+            yield chunk
+            chunk, cells = [], 0
+    yield chunk
+
+
+def _frame(path: Path, names: list[str], rows: list[list[str]], first_row: int) -> tuple[pd.DataFrame, int, int]:
+    """The rows that are neither empty nor a repeat of the header; how many cells were read, and how many filled."""
+    lists = pa.array([*rows, [""]], pa.large_list(pa.large_string()))
+    cells = pc.utf8_trim_whitespace(lists.flatten())
+    if pc.any(guarded := pc.match_substring(cells, "'")).as_py():
+        plain = [FORMULA_GUARD.sub("", cell) for cell in cells.filter(guarded).to_pylist()]
+        cells = pc.replace_with_mask(cells, guarded, pa.array(plain, cells.type))
+    starts = lists.offsets.to_numpy()
+    filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
+    row_of = np.searchsorted(starts, filled, side="right") - 1
+    if len(overlong := row_of[filled - starts[row_of] >= len(names)]):
+        raise InputError(
+            f"Row {first_row + overlong[0]} of {path} has more cells than the header. Quote text with a separator."
+        )
+    kept = np.flatnonzero(np.bincount(row_of))
+    start, end, blank = starts[kept], starts[kept + 1], len(cells) - 1
+    columns = {name: cells.take(np.where(start + n < end, start + n, blank)) for n, name in enumerate(names) if name}
+    table = pa.table(columns).to_pandas().set_axis(first_row + kept)
+    repeats_header = np.ones(len(table), bool)
+    for name, column in columns.items():
+        repeats_header &= pc.equal(column, name).to_numpy(zero_copy_only=False)
+    return table[~repeats_header] if repeats_header.any() else table, len(cells), len(filled)
