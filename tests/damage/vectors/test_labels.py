@@ -194,3 +194,93 @@ def test_a_copernicus_zip_needs_no_options(layer, footprints, tmp_path):
     path = shutil.make_archive(tmp_path / "product", "zip", tmp_path / "product")
     assert spelt(read_labels(path, footprints)) == "1....."
     assert spelt(read_labels(path, footprints, layer="facilitiesA")) == "0....."
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("_id;_gps_latitude;_gps_longitude;destroyed", "{n};{y};{x};{answer}"),
+        ("_id;site/_gps_latitude;site/_gps_longitude;site/destroyed", "{n};{y};{x};{answer}"),
+        (
+            "_uuid;_start-geopoint_latitude;_start-geopoint_longitude;_a_latitude;_a_longitude;destroyed",
+            "u;1;1;{y};{x};{answer}",
+        ),
+        ("SubmissionDate;site-gps-Latitude;site-gps-Longitude;site-destroyed;KEY", "2023-02-10;{y};{x};{answer};{n}"),
+        ("_uuid;gps;destroyed", "u;{y} {x} 90.0 5.0;{answer}"),
+        ("ObjectID;GlobalID;CreationDate;destroyed;x;y", "{n};g;;{answer};{x};{y}"),
+    ],
+)
+def test_form_exports_are_matched_by_place(header, row, street, saved):
+    footprints = read_footprints(street.assign(OBJECTID=range(6)), id_field="OBJECTID")
+    # Two of the three submissions have, by chance, their building's number.
+    visits = [
+        (0, street.geometry[0].centroid, "yes"),
+        (1, street.geometry[1].centroid, "no"),
+        (2, street.geometry[5].centroid, "yes"),
+    ]
+    rows = [row.format(n=n, x=point.x, y=point.y, answer=answer) for n, point, answer in visits]
+    labels = read_labels(saved("\n".join([header, *rows])), footprints)
+    assert spelt(labels) == "10...1"
+    assert set(labels.records["source"]) == {"field"}
+
+
+def test_a_submissions_number_is_never_an_id(street, saved):
+    with pytest.raises(InputError, match="no column 'id' and no coordinates"):
+        read_labels(saved("_id,destroyed\n1,yes\n"), read_footprints(street.drop(columns="id")))
+
+
+def test_a_poor_gps_fix_labels_no_building(street, footprints, saved):
+    points = [shape.centroid for shape in street.geometry[:2]]
+    rows = [f"{point.y},{point.x},{error},1" for point, error in zip(points, (4.5, 900), strict=True)]
+    labels = read_labels(saved("\n".join(["_a_latitude,_a_longitude,_a_precision,destroyed", *rows])), footprints)
+    assert spelt(labels) == "1....."
+    assert "GPS was over 30 m out: 1." in " ".join(labels.notes)
+
+
+def test_ids_that_excel_rounded_label_no_other_building(street, saved, tmp_path):
+    footprints = read_footprints(street.assign(id=[str(1363100012345600 + 4 * n) for n in range(6)]))
+    table = pd.DataFrame({"id": [1363100012345600.0], "destroyed": [1]})
+    table.to_excel(tmp_path / "labels.xlsx", index=False)
+    for source in (tmp_path / "labels.xlsx", saved("id,destroyed\n1.3631E+15,1\n")):
+        with pytest.raises(InputError, match="lost digits"):
+            read_labels(source, footprints)
+    point = street.geometry[1].centroid
+    assert spelt(read_labels(table.assign(lon=point.x, lat=point.y), footprints)) == ".1...."
+    assert spelt(read_labels(saved("id,destroyed\n1363100012345600,1\n1363100012345604,0\n"), footprints)) == "10...."
+
+
+@pytest.mark.parametrize(
+    ("longitude", "latitude"),
+    [
+        ("66°51'36.0\"W", "10°36'18.0\"N"),
+        ("W 66º 51\u00b4 36\u00b4\u00b4", "N 10° 36\u2032 18\u2033"),
+        ("-66 51 36", "10:36:18,0"),
+        ("66°51.6'w", "10° 36.3' n"),
+        ("66.86° W", "10,605N"),
+    ],
+)
+def test_degrees_minutes_and_seconds(longitude, latitude, saved):
+    found = read_footprints(saved(f"lon;lat\n{longitude};{latitude}\n"))
+    assert found.shapes[0].coords[0] == pytest.approx((-66.86, 10.605))
+
+
+@pytest.mark.parametrize("cell", ["36°61'E", "-36°1'W", "36.5°1'", "36°1'N", "250 000", "36°1'O", "1.234,5"])
+def test_doubtful_coordinates_are_refused(cell, saved):
+    with pytest.raises(InputError, match="Row 2"):
+        read_footprints(saved(f"lon;lat\n{cell};36\n"))
+
+
+@pytest.mark.parametrize("data", ['<ExtendedData><Data name="destroyed"><value>{}</value></Data></ExtendedData>', ""])
+def test_every_folder_of_a_kml_file_is_read(data, street, footprints, saved):
+    folders = ""
+    for name, value, shape in [("Destroyed", 1, street.geometry[0]), ("Intact", 0, street.geometry[2])]:
+        point = f"<Point><coordinates>{shape.centroid.x},{shape.centroid.y}</coordinates></Point>"
+        folders += f"<Folder><name>{name}</name><Placemark>{data.format(value)}{point}</Placemark></Folder>"
+    path = saved(f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{folders}</Document></kml>', "pins.kml")
+    assert spelt(read_labels(path, footprints)) == "1.0..."
+    assert spelt(read_labels(path, footprints, layer="Intact")) == "..0..."
+
+
+def test_turkish_capitals(footprints, saved):
+    path = saved("İD,durum\nb2,YIKIK\nb3,İyi\nb4,Yıkık\nb5,İYİ\n")
+    assert spelt(read_labels(path, footprints, field="DURUM", positive=["yıkık"], negative=["iyi"])) == "..1010"

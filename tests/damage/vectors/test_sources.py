@@ -58,6 +58,23 @@ def wkt_table(name, **options):
     return write
 
 
+def parts(table, folder):
+    for kind, rows in {"building": table, "building_part": table[:1]}.items():
+        (folder / "theme" / f"type={kind}").mkdir(parents=True)
+        for number, part in enumerate(np.array_split(np.arange(len(rows)), 3)):
+            path = folder / "theme" / f"type={kind}" / f"part-0000{number}-5b97.zstd.parquet"
+            rows.iloc[part].to_parquet(path, write_covering_bbox=True, index=False)
+    return folder / "theme"
+
+
+def zipped_parts(table, folder):
+    (folder / "parts").mkdir()
+    for number, rows in enumerate(np.array_split(np.arange(len(table)), 4)):
+        path = microsoft(table.iloc[rows], folder)
+        path.rename(folder / "parts" / f"part-0000{number}.c000.csv.gz")
+    return shutil.make_archive(folder / "parts", "zip", folder / "parts")
+
+
 WRITERS = {
     "gpkg": by_gdal("town.gpkg"),
     "geojson": by_gdal("town.geojson"),
@@ -65,6 +82,8 @@ WRITERS = {
     "fgb": by_gdal("town.fgb", SPATIAL_INDEX="NO"),
     "zip": zipped_shapefile,
     "overture": overture,
+    "parts": parts,
+    "zipped parts": zipped_parts,
     "geoarrow": geoarrow,
     "microsoft": microsoft,
     "csv": wkt_table("town.csv"),
@@ -152,7 +171,8 @@ def test_only_large_files_are_cut(city, tmp_path):
         ("cp932", None, 0x13, "名称", "熊本市役所"),
         ("cp932", None, 0x57, "名称", "益城町総合体育館"),
         ("cp932", None, 0, "名称", "熊本市役所"),
-        ("cp932", None, 0, "name", "東京"),
+        ("cp1251", None, 0, "name", "улица Ленина"),
+        ("cp1253", None, 0x57, "name", "Οδός Ερμού"),
         ("cp932", None, 0, "name", "普通建物"),
         ("utf-8", None, 0, "name", "Kahramanmaraş"),
         ("utf-8", None, 0x57, "name", "熊本"),
@@ -168,6 +188,12 @@ def test_shapefile_text(encoding, cpg, mark, column, name, street, tmp_path):
         dbf.seek(29)
         dbf.write(bytes([mark]))
     assert set(read_vector(tmp_path / "town.shp")[column]) == {name}
+
+
+def test_two_fields_of_one_name(street, tmp_path):
+    dbf = WRITERS["shp"](street.assign(floorz=9), tmp_path).with_suffix(".dbf")
+    dbf.write_bytes(dbf.read_bytes().replace(b"floorz", b"floors"))
+    assert list(read_vector(dbf.with_suffix(".shp")).loc[0, ["floors", "floors (2)"]]) == [1, 9]
 
 
 def test_a_missing_crs_is_asked_for_and_a_stated_one_wins(street, tmp_path):
@@ -217,7 +243,7 @@ def test_layers_are_chosen_only_where_one_is_plainly_meant(street, tmp_path):
         read_vector(path, layer="rivers")
 
 
-@pytest.mark.parametrize("form", [form for form in WRITERS if form not in {"csv", "semicolons"}])
+@pytest.mark.parametrize("form", [form for form in WRITERS if form not in {"csv", "semicolons", "parts"}])
 def test_a_file_cut_short_is_an_error_and_not_fewer_buildings(form, city, tmp_path):
     path = tmp_path / WRITERS[form](city.to_crs(4326), tmp_path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
@@ -243,7 +269,12 @@ def test_geojson_lines_cut_short(street, saved):
         ("a.csv.gz", "not packed", "Cannot read"),
         ("a.csv", "id,floors\n1,2\n", "has no geometry"),
         ("a.csv", "id,geometry\n", "no buildings"),
-        ("a.csv", "id,lon,lat\n1,36.1,36.2\n2,36.1,36°12'N\n", "Row 3 .* plain decimal"),
+        ("a.csv", "id,lon,lat\n1,36.1,36.2\n2,36.1,36°12'E\n", "Row 3 .* decimal number"),
+        ("a.csv", "geom\nSRID=4326;POINT(1 1)\nSRID=3857;POINT(1 1)\n", "mixes the CRSs"),
+        ("a.csv", "roof,plot\nPOINT(1 1),POINT(1 1)\n", "several columns of geometry"),
+        ("a.json", '{"features": [], "exceededTransferLimit": true}', "first page"),
+        ("a.json", '{"features": {"lng_lat": 9}}', "Cannot read"),
+        ("a.json", '{"osm3s": {}, "elements": []}', "Overpass"),
         ("a.csv", "id,x,y\n1,250000,4010000\n", "`crs`"),
     ],
 )

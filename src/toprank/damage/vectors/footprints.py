@@ -1,6 +1,7 @@
 """Buildings with stable ids and usable shapes."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,9 @@ KEEP_ALL_UP_TO = 100_000
 MARGIN_METRES = 100
 _SAME_BUILDING = 0.5  # The share of the smaller outline that two sources' outlines have in common.
 _BY_POSITION = "row"
-_BUILDING_LAYER = r"building|bldg|builtup|roof|(?<!image)footprint"
+_BUILDING_LAYER = r"building(?!part)|bldg|builtup|roof|(?<!image)footprint"
+_OSM_ID_COLUMNS = ("osm_id", "osm_way_id", "@id")
+_OSM_BUILDING_TAG = re.compile(r"(?:(?:destroyed|damaged|ruins|collapsed)[:_])?building")
 _SHORTEST_DEGREE_METRES = 110_574
 
 Source: TypeAlias = str | Path | gpd.GeoDataFrame
@@ -127,16 +130,36 @@ def _buildings(
     table = require_geometry(read_rows(source, into, choice, [id_field or "id"]), into.name)
     if not into.rows:
         raise InputError(f"{into.name} holds no buildings. Check the file, or the filter that it was exported with.")
+    cut = len(table) < into.rows and into.bounds is not None
+    if (others := _other_osm_features(table)).any():
+        if others.all():
+            raise InputError(f"Nothing in {into.name} is tagged as a building. Export the buildings of OpenStreetMap.")
+        into.notes.append(f"Features of {into.name} left out as they are not tagged as buildings: {others.sum():,}.")
+        table = table[~others]
     if area is not None:
         table = table[shapely.intersects(outline_in(area, table.crs, into.name), table.geometry.to_numpy())]
         if len(table) < into.rows:
             into.notes.append(f"Of the {into.rows:,} rows of {into.name}, the {len(table):,} in --area were read.")
-    elif len(table) < into.rows and into.bounds is not None:
+    elif cut:
         into.notes.append(
             f"{into.name} has {into.rows:,} rows, so only the {len(table):,} within {MARGIN_METRES} m "
             "of the imagery were read."
         )
     return table
+
+
+def _other_osm_features(table: gpd.GeoDataFrame) -> NDArray[np.bool_]:
+    """The parks, land use and so on that share a layer with OpenStreetMap's buildings, standing or ruined."""
+    osm_ids = [name for name in table.columns if name in _OSM_ID_COLUMNS]
+    if not osm_ids or "building" not in table.columns:
+        return np.zeros(len(table), bool)
+    others = np.any([as_text(table[name]) != "" for name in osm_ids], axis=0)
+    for name in table.columns:
+        if _OSM_BUILDING_TAG.fullmatch(str(name)):
+            others &= as_text(table[name]).str.lower().isin(["", "no"]).to_numpy()
+    if "other_tags" in table.columns:
+        others &= ~as_text(table["other_tags"]).str.contains(f'"{_OSM_BUILDING_TAG.pattern}"=>').to_numpy()
+    return np.asarray(others)
 
 
 def _footprints(table: gpd.GeoDataFrame, id_field: str | None, name: str) -> Footprints:

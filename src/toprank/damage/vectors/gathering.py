@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from toprank.damage.vectors.shapes import without_measures
 from toprank.errors import InputError
+from toprank.io.tables import unique_names
 from toprank.progress import Progress, no_progress
 
 BATCH_ROWS = 32_768
@@ -46,9 +48,26 @@ class Gatherer:
     _batches: list[pd.DataFrame] = field(default_factory=list)
     _crs: CRS | None = None
     _own_area: shapely.Geometry | None = None
+    _stated_crs: CRS | None = None
+    _earlier_rows: int = 0
+
+    @property
+    def position(self) -> int:
+        """The rows read so far of the present file or layer."""
+        return self.rows - self._earlier_rows
+
+    def next_part(self) -> None:
+        """The rows that follow are those of a further file or layer of the same source."""
+        self._earlier_rows = self.rows
 
     def add(self, batch: pd.DataFrame, rows_read: int) -> None:
         self.rows += rows_read
+        if self._earlier_rows:
+            batch = batch.set_axis(batch.index + self._earlier_rows)
+        if isinstance(batch, gpd.GeoDataFrame) and batch.crs is not None:
+            self._stated_crs = self._stated_crs or batch.crs
+            if batch.crs != self._stated_crs:
+                raise InputError(f"{self.name} mixes the CRSs {self._stated_crs.name} and {batch.crs.name}. Use one.")
         if self.bounds is not None:
             if len(inside := self._inside(batch)):
                 self._batches.append(inside)
@@ -67,7 +86,9 @@ class Gatherer:
         table = pd.concat(self._batches) if len(self._batches) > 1 else self._batches[0]
         if self._crs is None and isinstance(table, gpd.GeoDataFrame):
             self._crs = self._settled_crs(table)
-            return table.set_crs(self._crs, allow_override=True)
+            table = table.set_crs(self._crs, allow_override=True)
+        if isinstance(table, gpd.GeoDataFrame) and shapely.has_m(table.geometry.to_numpy()).any():
+            table = table.set_geometry(without_measures(table.geometry))
         return table
 
     def report(self, path: Path, share_read: float) -> None:
@@ -130,6 +151,8 @@ def outline_in(area: shapely.Geometry, crs: CRS, source: str) -> shapely.Geometr
 def attributes_of(batch: pa.Table | pa.RecordBatch, positions: NDArray[np.int64]) -> pd.DataFrame:
     """Arrow columns as pandas ones. Integers and booleans with gaps keep their type, so long ids stay exact."""
     batch.validate(full=True)
+    # A Shapefile cuts names to ten letters, which can leave two the same.
+    batch = batch.rename_columns(unique_names([name or "unnamed" for name in batch.schema.names]))
     table = batch.to_pandas(ignore_metadata=True, date_as_object=False)
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):

@@ -1,4 +1,4 @@
-"""GeoJSON, as one collection or as one feature a line."""
+"""GeoJSON, as one collection or as one feature a line, and the JSON of Esri and xBD."""
 
 import json
 import mmap
@@ -12,22 +12,50 @@ import pyogrio
 import shapely
 from numpy.typing import NDArray
 
-from toprank.damage.vectors.gathering import BATCH_ROWS, WIDEST_BUILDING_DEGREES, Gatherer
+from toprank.damage.vectors.gathering import BATCH_ROWS, WGS84, WIDEST_BUILDING_DEGREES, Gatherer, with_shapes
 from toprank.damage.vectors.ogr import layer_rows, or_empty
+from toprank.damage.vectors.shapes import from_wkt
 from toprank.damage.vectors.text import as_text
+from toprank.errors import InputError
 from toprank.io.tables import column_key
 
 _FIRST_CORNER = re.compile(rb'"coordinates":[ \[]+(-?\d{1,3}\.\d+), ?(-?\d{1,2}\.\d+)[ ,\]]')
+_XBD = re.compile(rb'"features"\s*:\s*\{\s*"(lng_lat|xy)"')
+_PARTIAL_ANSWER = re.compile(rb'"exceededTransferLimit"\s*:\s*true')
+_OVERPASS = re.compile(rb'"osm3s"\s*:')
 
 
-def read_geojson(path: Path, into: Gatherer, scratch: Path) -> None:
+def read_json(path: Path, head: bytes, into: Gatherer, scratch: Path) -> None:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1000, 0))
+        if _PARTIAL_ANSWER.search(head + file.read()):
+            raise InputError(
+                f"{into.name} is only the first page of an ArcGIS service's answer. Export the whole layer."
+            )
+    if _OVERPASS.search(head):
+        raise InputError(f"{into.name} is Overpass's own JSON. Export the query as GeoJSON or as OSM XML.")
+    if _XBD.search(head):
+        _read_xbd(path, into)
+    else:
+        _read_geojson(path, into, scratch)
+
+
+def _read_xbd(path: Path, into: Gatherer) -> None:
+    """One tile's buildings. Their `uid` is the same before and after, so it serves as the id."""
+    features = json.loads(path.read_bytes())["features"]["lng_lat"]
+    table = pd.DataFrame([feature["properties"] for feature in features]).rename(columns={"uid": "id"})
+    shapes = from_wkt(pd.Series([feature["wkt"] for feature in features], dtype="str"))
+    into.add(with_shapes(table, shapes, WGS84), len(table))
+
+
+def _read_geojson(path: Path, into: Gatherer, scratch: Path) -> None:
     """Read the features, with their own ids as the column `id` unless a property has that name."""
     lines = _count_lines(path)
     positions = None
-    if into.area is not None and lines > into.keep_all_up_to:
+    if lines and into.area is not None and into.rows + lines > max(into.keep_all_up_to, 1):
         near = scratch / "near.geojsonl"
         positions = _copy_lines_near(into.area, path, near, lines)
-        path, into.rows = near, lines - len(positions)
+        path, into.rows = near, into.rows + lines - len(positions)
     read = 0
     # Left to guess, GDAL takes lines that do not start with "type" for a single feature.
     dataset = f"GeoJSONSeq:{path}" if lines > 1 else path
@@ -44,8 +72,8 @@ def read_geojson(path: Path, into: Gatherer, scratch: Path) -> None:
                 table.insert(0, "id", ids.reindex(table.index))
             into.add(table if positions is None else table.set_axis(positions[table.index]), len(table))
     # GDAL passes over a damaged line, or a feature of the wrong "type", without a word.
-    if into.rows < (written := lines or _count_features(path, into.rows)):
-        raise ValueError(f"only {into.rows:,} of its {written:,} features are valid GeoJSON")
+    if into.position < (written := lines or _count_features(path, into.position)):
+        raise ValueError(f"only {into.position:,} of its {written:,} features are valid GeoJSON")
 
 
 def _count_features(path: Path, expected: int) -> int:

@@ -54,7 +54,9 @@ _WORDS = _vocabulary(
         None: "; na; n/a; #n/a; nan; null; <null>; not analysed; not analyzed; not applicable",
     }
 )
-_ANSWERS = _vocabulary({Grade.DESTROYED: "yes; y; true", Grade.INTACT: "no; n; false", None: "none"})
+_ANSWERS = _vocabulary(
+    {Grade.DESTROYED: "yes; y; true; si; sí; oui; evet", Grade.INTACT: "no; n; false; non; hayir", None: "none"}
+)
 _PLAIN_CODES = {"0": Grade.INTACT, "1": Grade.DESTROYED}
 _YES_OR_NO_COLUMNS = ("destroyed", "destroyed_building", "destroyed:building")
 LABEL_COLUMNS = (*_YES_OR_NO_COLUMNS, "damage_gra", "damage_grade", "grading", "subtype", "damage", "label")

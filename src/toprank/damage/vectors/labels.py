@@ -1,7 +1,7 @@
 """One label for each footprint, from a table, a layer or a column of the footprints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -14,8 +14,15 @@ from toprank.damage.vectors.archives import LayerChoice
 from toprank.damage.vectors.footprints import Footprints
 from toprank.damage.vectors.gathering import WGS84, Gatherer, MissingCrsError
 from toprank.damage.vectors.grades import LABEL_COLUMNS, Grade, label_column, read_grades, with_finer_grades
-from toprank.damage.vectors.matching import REACH_METRES, Rows, lie_on, match_by_id, match_by_place
-from toprank.damage.vectors.provenance import ORIGIN_COLUMN, provenance_of
+from toprank.damage.vectors.locations import accuracy_metres
+from toprank.damage.vectors.matching import REACH_METRES, Rows, lie_on, match_by_id, match_by_place, rounded_ids
+from toprank.damage.vectors.provenance import (
+    ORIGIN_COLUMN,
+    is_form_export,
+    provenance_of,
+    submission_numbers,
+    without_groups,
+)
 from toprank.damage.vectors.shapes import usable_shapes
 from toprank.damage.vectors.sources import name_of, read_rows
 from toprank.damage.vectors.text import as_text, listed
@@ -24,6 +31,7 @@ from toprank.io.tables import find_column
 
 __all__ = ["ORIGIN_COLUMN", "Labels", "read_labels"]
 
+MAX_GPS_ERROR_METRES = 30
 _LABEL_LAYER = r"builtup|damage|destroyed|label"
 
 
@@ -68,7 +76,41 @@ def read_labels(
     crs: str | None = None,
     layer: str | None = None,
 ) -> Labels:
-    """Read labels and match them to the footprints. With no `source`, `field` names a column of the footprints."""
+    """Read damage labels and match each to a building, by id or by place.
+
+    Parameters
+    ----------
+    source : str, Path, DataFrame or None
+        A table or a vector layer. With None, `field` names a column of the footprints.
+    footprints : Footprints
+        The buildings, from `read_footprints`.
+    field : str, optional
+        The column of labels. By default ``destroyed``, or else the only column of an agency's grades.
+    positive, negative : sequence of str, default ()
+        Values that mean destroyed, and intact, beyond the words that are known.
+    crs : str, optional
+        The CRS of a source that states none, such as ``"EPSG:32637"``.
+    layer : str, optional
+        The layer of a source that has several. By default, the one that is named for damage.
+
+    Returns
+    -------
+    Labels
+        ``values`` has 1, 0 or NaN for each of ``footprints.ids``, and ``records`` each label's grade and provenance.
+
+    Raises
+    ------
+    InputError
+        If the source cannot be read, a value's meaning is not known, or no label matches a building.
+
+    Examples
+    --------
+    >>> import geopandas, pandas, shapely
+    >>> from toprank.damage.vectors import read_footprints
+    >>> town = geopandas.GeoDataFrame({"id": ["a"]}, geometry=[shapely.box(0, 0, 9, 9)], crs="EPSG:32637")
+    >>> read_labels(pandas.DataFrame({"id": ["a"], "destroyed": [1]}), read_footprints(town)).values
+    array([1.])
+    """
     if source is None and field is None:
         if positive or negative:
             raise InputError("`positive` and `negative` describe labels. Give `labels` or `label_field` too.")
@@ -98,26 +140,40 @@ def _id_names(footprints: Footprints) -> list[str]:
     return ["id"] if footprints.id_column is None else [footprints.id_column, "id"]
 
 
+def _id_column(table: pd.DataFrame, footprints: Footprints) -> str | None:
+    numbers = submission_numbers(table.columns)
+    if footprints.id_column in numbers and not is_form_export(table.columns):
+        return footprints.id_column
+    return find_column(table.columns.drop(numbers), *_id_names(footprints))
+
+
 def _read(
     source: str | Path | pd.DataFrame, into: Gatherer, footprints: Footprints, field: str | None, layer: str | None
 ) -> pd.DataFrame:
     names = [*_id_names(footprints), *([field] if field else LABEL_COLUMNS)]
     try:
-        return read_rows(source, into, LayerChoice(layer, _LABEL_LAYER, "`labels_layer`"), names)
+        table = read_rows(source, into, LayerChoice(layer, _LABEL_LAYER, "`labels_layer`", all_folders=True), names)
     except MissingCrsError as error:
         # Plain numbers may be the file's own serial numbers, and only its places could show that.
-        if not find_column(error.table.columns, *_id_names(footprints)) or footprints.ids.str.isdigit().all():
+        if not _id_column(error.table, footprints) or footprints.ids.str.isdigit().all():
             raise
         into.notes.append(f"The coordinates in {into.name} have no CRS, so its labels were matched by id alone.")
-        return pd.DataFrame(error.table)
+        table = pd.DataFrame(error.table)
+    return without_groups(table, names)
 
 
 def _match(table: pd.DataFrame, footprints: Footprints, source: str) -> _Match:
-    id_column = find_column(table.columns, *_id_names(footprints))
+    id_column = _id_column(table, footprints)
     ids = pd.Series("", index=table.index) if id_column is None else as_text(table[id_column])
-    by_id = np.full(len(table), -1) if id_column is None else match_by_id(ids, footprints.ids)
+    rounded = rounded_ids(ids, footprints.ids)
+    lost_digits = f"Ids in {source} have lost digits, as Excel keeps only 15 ({listed(ids[rounded], 3)})"
+    ids = ids.mask(rounded, "")
+    by_id = match_by_id(ids, footprints.ids) if id_column else np.full(len(table), -1)
     if isinstance(table, gpd.GeoDataFrame) and table.geometry.notna().any():
-        return _match_places(table, ids, by_id, footprints, source)
+        match = _match_places(table, ids, by_id, footprints, source)
+        return replace(match, notes=[*match.notes, f"{lost_digits}, so places were used."]) if rounded.any() else match
+    if rounded.any():
+        raise InputError(f"{lost_digits}. Import the ids into Excel as text, or add longitude and latitude.")
     if id_column is None:
         raise InputError(
             f"The labels in {source} have no column {_id_names(footprints)[0]!r} and no coordinates. The columns are "
@@ -133,6 +189,8 @@ def _match(table: pd.DataFrame, footprints: Footprints, source: str) -> _Match:
 
 def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprints: Footprints, source: str) -> _Match:
     shapes, _ = usable_shapes(table.geometry)
+    vague = accuracy_metres(table) > MAX_GPS_ERROR_METRES
+    shapes = shapes.mask(vague)
     notation = find_column(table.columns, "notation")  # Where Copernicus EMS says what it graded.
     said_blocks = np.zeros(len(table), bool)
     if notation:
@@ -153,6 +211,12 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     if not ids_agree and (by_id >= 0).any():
         notes.append(f"The ids in {source} are not those of the buildings at its places, so the places were used.")
 
+    if (vague := vague & (rows < 0)).any():
+        notes.append(f"Labels not placed, as their GPS was over {MAX_GPS_ERROR_METRES} m out: {vague.sum():,}.")
+    if vague.all():
+        raise InputError(
+            f"Each GPS position in {source} may be over {MAX_GPS_ERROR_METRES} m out. Match by id instead."
+        )
     if blocks.any() and (rows < 0).all():
         raise InputError(
             f"The labels in {source} grade whole city blocks, and a block's grade is not one building's. "

@@ -33,6 +33,18 @@ def match_by_id(label_ids: pd.Series, building_ids: pd.Index) -> Rows:
     return rows
 
 
+def rounded_ids(label_ids: pd.Series, building_ids: pd.Index) -> NDArray[np.bool_]:
+    """Which ids have lost digits to Excel, which keeps 15 and shows long numbers as 1.3631E+15."""
+    shortened = label_ids.str.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", case=False) & ~label_ids.isin(building_ids)
+    long, zeroed = r"\d{16,}", r"\d{15}0+"
+    is_long, is_zeroed = label_ids.str.fullmatch(long), label_ids.str.fullmatch(zeroed)
+    # One long id with all its digits shows that the others' zeros are their own.
+    if is_long.any() and is_long.equals(is_zeroed):
+        exact = building_ids[building_ids.str.fullmatch(long) & ~building_ids.str.fullmatch(zeroed)]
+        shortened |= is_long & (label_ids.str[:15].isin(exact.str[:15]) | ~label_ids.isin(building_ids))
+    return np.asarray(shortened)
+
+
 def match_by_place(
     labels: gpd.GeoSeries, buildings: gpd.GeoSeries, said_blocks: NDArray[np.bool_]
 ) -> tuple[Rows, NDArray[np.bool_]]:
@@ -56,7 +68,12 @@ def lie_on(labels: gpd.GeoSeries, buildings: gpd.GeoSeries, rows: Rows) -> NDArr
 
 
 def _loosened(ids: pd.Index) -> pd.Index:
-    return ids.str.lower().str.replace(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", regex=True)
+    return (
+        ids.str.lower()
+        .str.replace("\u0131", "i")
+        .str.replace("\u0307", "")
+        .str.replace(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", regex=True)
+    )
 
 
 def _near_pairs(

@@ -8,9 +8,9 @@ import geopandas as gpd
 import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import shapely
 
 from toprank.damage.vectors.gathering import BATCH_ROWS, WGS84, Gatherer, attributes_of, with_shapes
+from toprank.damage.vectors.shapes import from_wkb
 from toprank.damage.vectors.sheets import add_sheet
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -19,7 +19,7 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 def read_parquet(path: Path, into: Gatherer) -> None:
     with pq.ParquetFile(path) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        geo = json.loads((file.metadata.metadata or {}).get(b"geo", b"{}"))
+        geo = json.loads((file.metadata.metadata or {}).get(b"geo", b"{}")) or _native_geometry(file)
         if not geo:
             add_sheet(attributes_of(file.read(names), np.arange(file.metadata.num_rows)), into)
             return
@@ -44,9 +44,26 @@ def read_parquet(path: Path, into: Gatherer) -> None:
             for batch in file.iter_batches(BATCH_ROWS, row_groups=[group], columns=names):
                 rows = np.flatnonzero(wanted[into.rows - start :][: batch.num_rows])
                 kept = batch.take(rows)
-                shapes = shapely.from_wkb(kept[geometry].to_numpy(zero_copy_only=False), on_invalid="fix")
-                attributes = attributes_of(kept.drop_columns(geometry), into.rows + rows)
+                shapes = from_wkb(kept[geometry].to_numpy(zero_copy_only=False))
+                attributes = attributes_of(kept.drop_columns(geometry), into.position + rows)
                 into.add(with_shapes(attributes, shapes, crs), batch.num_rows)
+
+
+def _native_geometry(file: pq.ParquetFile) -> dict[str, Any]:
+    """The `geo` metadata that stands for a column of Parquet's own geometry type, or {} if there is none."""
+    columns = {}
+    for column in file.schema:
+        about = json.loads(column.logical_type.to_json())
+        if about["Type"] in ("Geometry", "Geography") and column.path == column.name:
+            crs = about.get("crs") or WGS84
+            if isinstance(crs, str) and crs.startswith("projjson:"):
+                crs = file.metadata.metadata[crs.removeprefix("projjson:").encode()].decode()
+            if isinstance(crs, str) and crs.startswith("srid:"):
+                crs = None if crs == "srid:0" else crs.replace("srid:", "EPSG:")
+            columns[column.name] = {"encoding": "WKB", "crs": crs}
+    if not columns:
+        return {}
+    return {"primary_column": "geometry" if "geometry" in columns else next(iter(columns)), "columns": columns}
 
 
 def _wanted_rows(file: pq.ParquetFile, group: int, covering: dict[str, Any] | None, into: Gatherer) -> np.ndarray:

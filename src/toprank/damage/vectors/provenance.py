@@ -19,7 +19,8 @@ _SOURCES = {
     **dict.fromkeys(["field", "survey", "fieldsurvey", "ground", "groundsurvey"], "field"),
     **dict.fromkeys(["imagery", "satellite", "aerial", "drone", "photointerpretation"], "imagery"),
 }
-_FORM_COLUMN = re.compile(r"_uuid|_submission_time|_.+_latitude|SubmissionDate|meta.instanceID", re.IGNORECASE)
+_FORM_COLUMN = re.compile(r"_uuid|_submission_time|(.*/)?_.+_latitude|SubmissionDate|meta.instanceID", re.IGNORECASE)
+_SUBMISSION_NUMBER = re.compile(r"_+id|_index|_uuid|KEY|ObjectID|GlobalID", re.IGNORECASE)
 _IMAGERY_COLUMN = re.compile(r"damagegra|maindmg|maindam|sensorid|sensordate")
 
 
@@ -27,6 +28,32 @@ def is_form_export(columns: Iterable[str]) -> bool:
     """Whether the columns are those that KoboToolbox, ODK or Survey123 add to each submission."""
     names = [str(name) for name in columns]
     return any(map(_FORM_COLUMN.fullmatch, names)) or {"globalid", "creationdate"} <= set(map(column_key, names))
+
+
+def submission_numbers(columns: Iterable[str]) -> list[str]:
+    """The columns that number a form's submissions, whatever they look like. They never name a building."""
+    names = list(columns)
+    pattern = _SUBMISSION_NUMBER if is_form_export(names) else re.compile("_+id")
+    return [name for name in names if pattern.fullmatch(str(name))]
+
+
+def without_groups(table: pd.DataFrame, questions: Iterable[str]) -> pd.DataFrame:
+    """A form's export with these questions under their own names, where it has `group/name` or `group-name`."""
+    if not is_form_export(table.columns):
+        return table
+    names = {}
+    for question in questions:
+        # Where the part before the name is a column too, this is one choice of a question and not a question.
+        found = [
+            name
+            for name in table.columns
+            if (parts := re.fullmatch("(.+)[/-](.+)", str(name)))
+            and column_key(parts[2]) == column_key(question)
+            and parts[1] not in table.columns
+        ]
+        if len(found) == 1 and column_key(question) not in map(column_key, table.columns):
+            names[found[0]] = question
+    return table.rename(columns=names)
 
 
 def provenance_of(table: pd.DataFrame) -> pd.DataFrame:

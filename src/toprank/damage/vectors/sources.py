@@ -13,19 +13,20 @@ import geopandas as gpd
 import pandas as pd
 import pyarrow as pa
 from pyogrio.errors import DataLayerError, DataSourceError
+from shapely.errors import GEOSException
 
-from toprank.damage.vectors.archives import LayerChoice, choose_layer, gunzip, unzip
+from toprank.damage.vectors.archives import LayerChoice, choose_layers, gunzip, unzip
 from toprank.damage.vectors.gathering import Gatherer
-from toprank.damage.vectors.geojson import read_geojson
+from toprank.damage.vectors.geojson import read_json
 from toprank.damage.vectors.ogr import read_ogr
-from toprank.damage.vectors.sheets import add_sheet, read_sheet, stream_csv
+from toprank.damage.vectors.sheets import add_sheet, read_sheet
 from toprank.errors import InputError
 from toprank.io.files import local_path
 
-_SHEETS = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ""}
+_SHEETS = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".gz", ""}
 _UNREADABLE = (
     *(DataLayerError, DataSourceError, pa.ArrowException, zipfile.BadZipFile, zlib.error, struct.error),
-    *(OSError, EOFError, ValueError, KeyError, RuntimeError),
+    *(GEOSException, OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError),
 )
 
 
@@ -46,7 +47,7 @@ def read_rows(
     if not path.exists():
         raise InputError(f"{source} does not exist. Check the path.")
     # pyogrio takes what follows a "!" for a path inside an archive.
-    if "!" in str(path) and path.suffix.lower() not in {*_SHEETS, ".zip", ".gz", ".parquet"}:
+    if "!" in str(path) and path.suffix.lower() not in {*_SHEETS, ".zip", ".parquet"}:
         raise InputError(f"Cannot read {path}, as its path has a '!' in it. Rename the file or folder.")
     try:
         with tempfile.TemporaryDirectory(prefix="toprank-") as scratch, warnings.catch_warnings():
@@ -54,11 +55,14 @@ def read_rows(
             warnings.simplefilter("ignore")
             if path.suffix.lower() == ".zip":
                 path = unzip(path, Path(scratch))
-            path, layer, notes = choose_layer(path, choice, into.name)
+            layers, notes = choose_layers(path, choice, into.name)
             into.notes += notes
-            into.report(path, 0)
-            _read_file(path, layer, into, names, Path(scratch))
-            into.report(path, 1)
+            for file, layer in ((file, each) for each in layers for file in each.files):
+                into.next_part()
+                into.report(file, 0)
+                _read_file(file, layer.inner_name, into, names, Path(scratch))
+                into.report(file, 1)
+            return into.table()
     except InputError:
         raise
     except _UNREADABLE as error:
@@ -67,14 +71,11 @@ def read_rows(
             f"Cannot read {source}: {cause}. Check that the file is whole, or save it again as a GeoPackage "
             "(or a table as UTF-8 CSV)."
         ) from error
-    return into.table()
 
 
 def require_geometry(table: pd.DataFrame, source: str) -> gpd.GeoDataFrame:
     if not isinstance(table, gpd.GeoDataFrame):
-        raise InputError(
-            f"{source} has no geometry. A table needs a column of WKT named geometry, or longitude and latitude."
-        )
+        raise InputError(f"{source} has no geometry. A table needs a column of WKT or WKB, or longitude and latitude.")
     return table
 
 
@@ -94,7 +95,7 @@ def _add_frame(frame: pd.DataFrame, into: Gatherer) -> None:
 
 def _read_file(path: Path, layer: str | None, into: Gatherer, names: Collection[str], scratch: Path) -> None:
     if path.is_dir():
-        read_ogr(path, layer, into, names)
+        read_ogr(path, layer, into, names, scratch)
         return
     suffix = path.suffix.lower()
     with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
@@ -102,17 +103,15 @@ def _read_file(path: Path, layer: str | None, into: Gatherer, names: Collection[
     if not head:
         raise InputError(f"{into.name} is empty. Check that it was saved or downloaded whole.")
     is_json = head.lstrip(b"\xef\xbb\xbf\x1e \t\r\n").startswith(b"{")
-    if not is_json and suffix in {".csv", ".gz"} and stream_csv(path, head, into):
-        return
-    if suffix == ".gz":
+    if suffix == ".gz" and (is_json or head.startswith((b"PAR1", b"PK\3\4", b"<"))):
         _read_file(gunzip(path, scratch), layer, into, names, scratch)
     elif is_json:
-        read_geojson(path, into, scratch)
+        read_json(path, head, into, scratch)
     elif head.startswith(b"PAR1"):
         from toprank.damage.vectors.parquet import read_parquet
 
         read_parquet(path, into)
     elif suffix in _SHEETS:
-        read_sheet(path, into, names)
+        read_sheet(path, head, into, names)
     else:
-        read_ogr(path, layer, into, names)
+        read_ogr(path, layer, into, names, scratch)
