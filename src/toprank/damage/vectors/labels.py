@@ -15,7 +15,7 @@ from toprank.damage.vectors.footprints import Footprints
 from toprank.damage.vectors.gathering import WGS84, Gatherer, MissingCrsError
 from toprank.damage.vectors.grades import LABEL_COLUMNS, Grade, label_column, read_grades, with_finer_grades
 from toprank.damage.vectors.locations import accuracy_metres
-from toprank.damage.vectors.matching import REACH_METRES, Rows, lie_on, match_by_id, match_by_place, rounded_ids
+from toprank.damage.vectors.matching import MAX_DISTANCE_METRES, Rows, lie_on, match_by_id, match_by_place, rounded_ids
 from toprank.damage.vectors.provenance import (
     ORIGIN_COLUMN,
     is_form_export,
@@ -192,10 +192,10 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     vague = accuracy_metres(table) > MAX_GPS_ERROR_METRES
     shapes = shapes.mask(vague)
     notation = find_column(table.columns, "notation")  # Where Copernicus EMS says what it graded.
-    said_blocks = np.zeros(len(table), bool)
+    declared_blocks = np.zeros(len(table), bool)
     if notation:
-        said_blocks = (as_text(table[notation]).str.lower() == "building block").to_numpy()
-    by_place, blocks = match_by_place(shapes, footprints.shapes, said_blocks)
+        declared_blocks = (as_text(table[notation]).str.lower() == "building block").to_numpy()
+    by_place, blocks = match_by_place(shapes, footprints.shapes, declared_blocks)
 
     # A survey's own serial numbers can pass for the buildings' ids, so ids count only where the places bear them out.
     has_both = (by_id >= 0) & (by_place >= 0)
@@ -234,7 +234,7 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     if (rows < 0).all():
         building = footprints.shapes.dropna().iloc[:1].to_crs(WGS84).iloc[0].centroid
         raise InputError(
-            f"No label in {source} lies on a building or within {REACH_METRES} m of one. The first is {unmatched[0]}, "
+            f"No label in {source} lies on a building or within {MAX_DISTANCE_METRES} m of one. The first is {unmatched[0]}, "
             f"and the first building is at {building.x:.6f}, {building.y:.6f} (longitude, latitude). "
             "Check the place, the order of the coordinates and `crs`."
         )

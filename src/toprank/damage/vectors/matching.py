@@ -10,13 +10,13 @@ from toprank.damage.vectors.gathering import WGS84
 
 Rows = NDArray[np.int64]
 
-REACH_METRES = 10
+MAX_DISTANCE_METRES = 10
 """How far from its building a label may lie."""
 _TIE_METRES = 1  # A label this nearly as close to a second building belongs to neither.
-_RIVAL_METRES = 3  # A label this much farther off than the building's nearest is about an unmapped neighbour.
-_RIVAL_FIT = 0.4  # So is an outline that fits this much worse than the building's best.
+_NEIGHBOUR_METRES = 3  # A label this much farther off than the building's nearest is about an unmapped neighbour.
+_NEIGHBOUR_IOU_RATIO = 0.4  # So is an outline that fits this much worse than the building's best.
 _MIN_OVERLAP = 0.25  # Of the smaller shape.
-_SAME_OUTLINE = 2 / 3  # Intersection over union.
+_SAME_OUTLINE_IOU = 2 / 3  # Intersection over union.
 _BLOCK_AREA = 1000  # Square metres; and `_BLOCK_RATIO` times the building, taken as `_POINT_AREA` for a bare point.
 _BLOCK_RATIO = 5
 _POINT_AREA = 500
@@ -46,25 +46,25 @@ def rounded_ids(label_ids: pd.Series, building_ids: pd.Index) -> NDArray[np.bool
 
 
 def match_by_place(
-    labels: gpd.GeoSeries, buildings: gpd.GeoSeries, said_blocks: NDArray[np.bool_]
+    labels: gpd.GeoSeries, buildings: gpd.GeoSeries, declared_blocks: NDArray[np.bool_]
 ) -> tuple[Rows, NDArray[np.bool_]]:
     """Each label's building, and which labels are blocks: outlines around more than one building's ground."""
     rows = np.full(len(labels), -1)
-    marks, shapes, pairs = _near_pairs(labels, buildings)
-    outlined = shapely.get_dimensions(marks) == 2
-    by_overlap, blocks = _overlapping(marks, shapes, pairs[outlined[pairs["label"]]], said_blocks)
+    label_shapes, shapes, pairs = _near_pairs(labels, buildings)
+    outlined = shapely.get_dimensions(label_shapes) == 2
+    by_overlap, blocks = _overlapping(label_shapes, shapes, pairs[outlined[pairs["label"]]], declared_blocks)
     # An outline that misses every building's outline is about a building that was not mapped.
     by_distance = ~outlined[pairs["label"]] | (shapely.get_dimensions(shapes[pairs["building"]]) == 0)
     by_distance &= ~blocks[pairs["label"]]
-    for matched in (_nearest(marks, shapes, pairs[by_distance]), by_overlap):
+    for matched in (_nearest(label_shapes, shapes, pairs[by_distance]), by_overlap):
         rows[matched["label"]] = matched["building"]
     return rows, blocks
 
 
 def lie_on(labels: gpd.GeoSeries, buildings: gpd.GeoSeries, rows: Rows) -> NDArray[np.bool_]:
     """Whether each label is on the building in its place in `rows`, or all but on it."""
-    marks, shapes, _ = _near_pairs(labels, buildings)
-    return np.asarray((rows >= 0) & (shapely.distance(marks, shapes[rows]) <= _TIE_METRES))
+    label_shapes, shapes, _ = _near_pairs(labels, buildings)
+    return np.asarray((rows >= 0) & (shapely.distance(label_shapes, shapes[rows]) <= _TIE_METRES))
 
 
 def _loosened(ids: pd.Index) -> pd.Index:
@@ -83,15 +83,15 @@ def _near_pairs(
     known = buildings.dropna()
     centre = known.iloc[[len(known) // 2]].to_crs(WGS84).iloc[0].centroid
     metres = f"+proj=aeqd +lon_0={centre.x} +lat_0={centre.y} +datum=WGS84"
-    marks = _finite(labels.to_crs(metres))
+    label_shapes = _finite(labels.to_crs(metres))
     # Of a million buildings, only those near a label are worth projecting.
-    boxes = shapely.box(*(shapely.bounds(marks) + np.repeat([-2, 2], 2) * REACH_METRES).T)
+    boxes = shapely.box(*(shapely.bounds(label_shapes) + np.repeat([-2, 2], 2) * MAX_DISTANCE_METRES).T)
     around = _finite(gpd.GeoSeries(boxes, crs=metres).to_crs(buildings.crs))
     near = np.unique(shapely.STRtree(around).query(buildings.to_numpy())[0])
     shapes = np.full(len(buildings), None)
     shapes[near] = _finite(buildings.iloc[near].to_crs(metres))
-    label, building = shapely.STRtree(shapes).query(marks, predicate="dwithin", distance=REACH_METRES)
-    return marks, shapes, pd.DataFrame({"label": label, "building": building})
+    label, building = shapely.STRtree(shapes).query(label_shapes, predicate="dwithin", distance=MAX_DISTANCE_METRES)
+    return label_shapes, shapes, pd.DataFrame({"label": label, "building": building})
 
 
 def _finite(projected: gpd.GeoSeries) -> NDArray[np.object_]:
@@ -103,32 +103,35 @@ def _finite(projected: gpd.GeoSeries) -> NDArray[np.object_]:
 
 
 def _overlapping(
-    marks: NDArray[np.object_], shapes: NDArray[np.object_], pairs: pd.DataFrame, said_blocks: NDArray[np.bool_]
+    label_shapes: NDArray[np.object_],
+    shapes: NDArray[np.object_],
+    pairs: pd.DataFrame,
+    declared_blocks: NDArray[np.bool_],
 ) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
-    pairs = pairs[shapely.intersects(marks[pairs["label"]], shapes[pairs["building"]])]
-    outline, building = marks[pairs["label"]], shapes[pairs["building"]]
+    pairs = pairs[shapely.intersects(label_shapes[pairs["label"]], shapes[pairs["building"]])]
+    outline, building = label_shapes[pairs["label"]], shapes[pairs["building"]]
     outline_area, building_area = shapely.area(outline), shapely.area(building)
     shared = shapely.area(shapely.intersection(outline, building))
     pairs = pairs.assign(
-        fit=shared / (outline_area + building_area - shared),
+        iou=shared / (outline_area + building_area - shared),
         inside=shared >= building_area / 2,
         enough=shared >= _MIN_OVERLAP * np.minimum(outline_area, building_area),
-        dwarfed=outline_area > np.maximum(_BLOCK_AREA, _BLOCK_RATIO * np.where(shared, building_area, _POINT_AREA)),
+        oversized=outline_area > np.maximum(_BLOCK_AREA, _BLOCK_RATIO * np.where(shared, building_area, _POINT_AREA)),
     )
-    best = pairs[pairs["enough"]].sort_values("fit", ascending=False, kind="stable").drop_duplicates("label")
-    blocks = said_blocks | (np.bincount(pairs["label"][pairs["inside"]], minlength=len(marks)) > 1)
-    blocks[best["label"][best["dwarfed"]]] = True
-    blocks[best["label"][best["fit"] >= _SAME_OUTLINE]] = False
+    best = pairs[pairs["enough"]].sort_values("iou", ascending=False, kind="stable").drop_duplicates("label")
+    blocks = declared_blocks | (np.bincount(pairs["label"][pairs["inside"]], minlength=len(label_shapes)) > 1)
+    blocks[best["label"][best["oversized"]]] = True
+    blocks[best["label"][best["iou"] >= _SAME_OUTLINE_IOU]] = False
     best = best[~blocks[best["label"]]]
-    return best[best["fit"] >= _RIVAL_FIT * best.groupby("building")["fit"].transform("max")], blocks
+    return best[best["iou"] >= _NEIGHBOUR_IOU_RATIO * best.groupby("building")["iou"].transform("max")], blocks
 
 
-def _nearest(marks: NDArray[np.object_], shapes: NDArray[np.object_], pairs: pd.DataFrame) -> pd.DataFrame:
-    mark, building = shapely.centroid(marks[pairs["label"]]), shapes[pairs["building"]]
+def _nearest(label_shapes: NDArray[np.object_], shapes: NDArray[np.object_], pairs: pd.DataFrame) -> pd.DataFrame:
+    mark, building = shapely.centroid(label_shapes[pairs["label"]]), shapes[pairs["building"]]
     pairs = pairs.assign(gap=shapely.distance(mark, building), off=shapely.distance(mark, shapely.centroid(building)))
     # Where footprints overlap, a point in both goes to the one whose middle is nearer.
     pairs = pairs.sort_values(["label", "gap", "off"])
     lead = pairs.groupby("label")["gap"].shift(-1).fillna(np.inf) - pairs["gap"]
-    clear = (lead >= np.minimum(_TIE_METRES, pairs["gap"])) & (pairs["gap"] <= REACH_METRES)
+    clear = (lead >= np.minimum(_TIE_METRES, pairs["gap"])) & (pairs["gap"] <= MAX_DISTANCE_METRES)
     best = pairs[clear & ~pairs["label"].duplicated()]
-    return best[best["gap"] <= best.groupby("building")["gap"].transform("min") + _RIVAL_METRES]
+    return best[best["gap"] <= best.groupby("building")["gap"].transform("min") + _NEIGHBOUR_METRES]

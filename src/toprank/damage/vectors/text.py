@@ -15,10 +15,10 @@ def as_text(column: pd.Series) -> pd.Series:
     return text.mask(column.isna(), "").str.strip()
 
 
-def listed(items: Iterable[object], most: int = 5) -> str:
+def listed(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
-    shown = ", ".join(repr(name if len(name) <= 80 else f"{name[:77]}...") for name in names[:most]) or "none"
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    shown = ", ".join(repr(name if len(name) <= 80 else f"{name[:77]}...") for name in names[:limit]) or "none"
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
 def _cell_text(cell: object) -> str:
