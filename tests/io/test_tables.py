@@ -18,6 +18,7 @@ ROWS = [["NA", "Café, Müller"], ["007", "TRUE"]]
     ("text", "encoding"),
     [
         ('id,name\nNA,"Café, Müller"\n007,TRUE\n', "utf-8"),
+        ("id|name\nNA\0\0|Café, Müller\n007|TRUE", "utf-8"),
         ("id;name\r\nNA;Café, Müller\r\n007;TRUE", "cp1252"),
         ("id\tname\nNA\tCafé, Müller\n007\tTRUE\n", "utf-16"),
         ("sep=;\nOur list, by id\n\n id ; name ;\nNA ; Café, Müller;\n;;\nid;name;\n007;TRUE;\n", "utf-8-sig"),

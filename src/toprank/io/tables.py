@@ -157,12 +157,10 @@ def _separated(
     def next_block() -> str:
         block, last_line = text.read(_BLOCK_BYTES), text.readline(MAX_LINE_CHARACTERS)
         check_inflation(path, file.tell(), stream.tell())
-        if "\0" in block:
-            raise UnicodeError
         if len(last_line) == MAX_LINE_CHARACTERS:
             raise csv.Error(f"a line has over {MAX_LINE_CHARACTERS:,} characters")
         report(min(file.tell() / size, 0.99))
-        return block + last_line
+        return (block + last_line).replace("\0", "")  # Fixed-width exports pad text with it.
 
     def rows(blocks: Iterable[str], separator: str) -> Rows:
         lines = chain.from_iterable(map(io.StringIO, blocks))
@@ -171,6 +169,8 @@ def _separated(
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     first = next_block().removeprefix("\ufeff")
+    if re.search("[\x01-\x08]", first[:1000]):
+        raise UnicodeError
     return [(rows([first], each), rows(chain([first], iter(next_block, "")), each)) for each in _SEPARATORS]
 
 

@@ -234,9 +234,9 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     if (rows < 0).all():
         building = footprints.shapes.dropna().iloc[:1].to_crs(WGS84).iloc[0].centroid
         raise InputError(
-            f"No label in {source} lies on a building or within {MAX_DISTANCE_METRES} m of one. The first is {unmatched[0]}, "
-            f"and the first building is at {building.x:.6f}, {building.y:.6f} (longitude, latitude). "
-            "Check the place, the order of the coordinates and `crs`."
+            f"No label in {source} lies on a building or within {MAX_DISTANCE_METRES} m of one. "
+            f"The first is {unmatched[0]}, and the first building is at {building.x:.6f}, {building.y:.6f} "
+            "(longitude, latitude). Check the place, the order of the coordinates and `crs`."
         )
     return _Match(rows, unmatched, int(blocks.sum()), notes)
 

@@ -98,9 +98,11 @@ def _iso_times(cells: pd.Series) -> pd.Series:
 def _iso_time(text: str, day_first: bool) -> str | None:
     if re.fullmatch(r"\d{13}", text):  # ArcGIS counts milliseconds.
         return str(pd.Timestamp(int(text), unit="ms", tz="UTC").isoformat())
+    if re.fullmatch(r"[45]\d{4}(\.\d+)?", text):  # Excel counts days.
+        text = str(pd.to_datetime(float(text), unit="D", origin="1899-12-30").round("s"))
     if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-][\d:]+)?)?", text):
         return text
     if not re.search(r"(19|20)\d\d", text):  # A bare time of day would be given today's date.
         return None
     time = pd.to_datetime(text, dayfirst=day_first, format="mixed", errors="coerce")
-    return None if pd.isna(time) else str(time.isoformat())
+    return None if pd.isna(time) else str(time.isoformat()).removesuffix("T00:00:00")
