@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
 
 from toprank import RankSVM, TopPush, ZeroOptimumError
 from toprank.errors import ToprankError
@@ -33,6 +34,28 @@ def test_auto_raises_k_and_ranks_as_well_as_ranksvm(blobs, oracle, weight):
     assert roc_auc_score(y[500:], model.decision_function(X[500:])) > reference - 0.02
     again = TopPush(k=model.k_).fit(X[:500], y[:500], np.full(500, weight))
     np.testing.assert_allclose(again.coef_, model.coef_, atol=0.02)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("place", range(5))
+def test_auto_withstands_a_row_that_is_far_too_large(blobs, positive, place):
+    X, y = blobs(3000, 8, shift=1.2)
+    X[np.flatnonzero(y == positive)[place]] *= 10_000
+    pushed, paired = (model.fit(X[:500], y[:500]).score(X[500:], y[500:]) for model in (TopPush(), RankSVM()))
+    assert pushed > paired - 0.02
+
+
+def test_auto_raises_k_for_an_approximate_kernel(blobs, oracle):
+    X, y = blobs(5000, 6, share=0.05, shift=2.5)
+    model = TopPush(kernel="rbf", kernel_memory=5).fit(X[:3000], y[:3000])
+    assert model.approximate_
+    assert model.k_ > 1
+    at_one = TopPush(kernel="rbf", kernel_memory=5, k=1).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > at_one.score(X[3000:], y[3000:]) + 0.03
+    tight = TopPush(kernel="rbf", kernel_memory=5, k=model.k_, tol=1e-6).fit(X[:3000], y[:3000])
+    gram = rbf_kernel(X[:3000], gamma=model.gamma_)
+    reached, best = (oracle.objective(fitted, X[:3000], y[:3000], gram) for fitted in (model, tight))
+    assert reached == pytest.approx(best, rel=1e-3)
 
 
 def test_k_of_one_is_the_highest_negative_at_any_scale_of_weights(blobs):

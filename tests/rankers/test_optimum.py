@@ -114,6 +114,15 @@ def test_toppush_dual_agrees_with_the_svm_reduction(blobs, oracle, alpha, kernel
     assert reached == pytest.approx(best, abs=1e-3 * min(best, 1 - best))
 
 
+@pytest.mark.parametrize("alpha", [1e-5, 1e-3, 1])
+def test_toppush_on_a_kernel_in_float32(blobs, oracle, alpha):
+    X, y = blobs(1600, 12)
+    gram = rbf_kernel(X, gamma=0.1)
+    best = oracle.objective(TopPush(alpha, k=1, kernel="precomputed", tol=1e-5).fit(gram, y), gram, y, gram)
+    reached = oracle.objective(TopPush(alpha, k=1, kernel="rbf", gamma=0.1).fit(X, y), X, y, gram)
+    assert reached == pytest.approx(best, abs=1e-3 * min(best, 1 - best))
+
+
 def test_float32_with_a_large_offset(blobs, oracle):
     X, y = blobs(3000, 60, share=0.02)
     X = (X * np.geomspace(1, 1e4, 60) + 1e5).astype(np.float32)

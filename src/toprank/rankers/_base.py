@@ -127,7 +127,7 @@ class Ranker(BaseEstimator, ABC):  # type: ignore[misc]
             self.support_, self.dual_coef_ = embedding.basis[used], coefficients[used]
         if self._kernel is not None:
             self.support_vectors_, self.gamma_ = X[self.support_], self._kernel.gamma
-        self.approximate_ = embedding.approximate
+        self.approximate_ = embedding.space.approximate
         self.n_iter_ = max(solution.n_iter, 1)
         self._warm = solution if self.warm_start else None
         if not solution.converged:

@@ -89,7 +89,7 @@ class Descent:
             if self._rounded and (stuck or not self.space.rounded):
                 yield from self._use_double_precision(evaluate)
                 stuck = False
-            elif self._rounded and factor:
+            elif self._rounded and factor and not self.space.approximate:
                 yield from self._use_double_precision(evaluate)
             if factor:
                 self._preconditioner = self.space.newton(self.loss, self.alpha, self._effort)

@@ -25,7 +25,6 @@ class Embedding:
     coefficients: Callable[[Floats], Floats]
     basis: Indices | None = None
     kernel: Kernel | None = None
-    approximate: bool = False
 
 
 def embed_linear(features: Matrix, memory: float) -> Embedding:
@@ -81,4 +80,4 @@ def _embed_low_rank(features: Matrix, kernel: Kernel, weights: Floats, memory: f
     coordinates = np.empty((n_rows, len(kept)), dtype)
     for rows in slices(n_rows, 16 * BLOCK_SIZE // len(kept)):
         coordinates[rows] = multiply(1, triangle, kernel(features[rows], sample, dtype).T, trans_a=1, overwrite_b=1).T
-    return Embedding(FeatureSpace(coordinates), lambda w: whiten @ w, landmarks[kept], kernel, approximate=True)
+    return Embedding(FeatureSpace(coordinates, approximate=True), lambda w: whiten @ w, landmarks[kept], kernel)

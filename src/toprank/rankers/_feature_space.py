@@ -27,8 +27,8 @@ MIN_COPIED_COST = 8_000_000
 class FeatureSpace(Space):
     """Linear functions of dense or sparse features."""
 
-    def __init__(self, features: Matrix, gram_memory: float = 0) -> None:
-        self._gram_memory = gram_memory
+    def __init__(self, features: Matrix, gram_memory: float = 0, approximate: bool = False) -> None:
+        self._gram_memory, self.approximate = gram_memory, approximate
         self._gram: Matrix = None
         self.dense = isinstance(features, np.ndarray)
         self.features = features if self.dense else features.astype(np.float64, copy=False)
@@ -69,9 +69,13 @@ class FeatureSpace(Space):
             self.features = self.features.astype(np.float64, copy=False)
 
     def is_worth_copying(self, n_rows: int) -> bool:
+        if self.approximate and self.rounded:
+            return n_rows < 0.4 * self.n_rows
         return bool(n_rows < 0.6 * self.n_rows and n_rows / self.n_rows * self.features.size <= MAX_COPY_SIZE)
 
     def copy_of(self, rows: Indices) -> "FeatureSpace":
+        if self.approximate and self.rounded:
+            return FeatureSpace(self.features[rows], approximate=True)
         return FeatureSpace(self.features[rows].astype(np.float64, copy=False))
 
     def gram(self) -> Matrix | None:

@@ -101,7 +101,7 @@ class OneVsRestRanker(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # ty
             clone(self.estimator).set_params(pos_label=None)._set_fitted(X, classes, embedding, solution)
             for classes, solution in zip(problems, solutions, strict=True)
         ]
-        self.approximate_ = embedding.approximate
+        self.approximate_ = embedding.space.approximate
         for estimator in self.estimators_:
             estimator.classes_ = np.array([0, 1])
             vars(estimator).update({name: value for name, value in vars(self).items() if name.endswith("_in_")})

@@ -63,6 +63,8 @@ class Space(ABC):
     """The cost of `adjoint` and `scores` together."""
     rounded: bool
     """Whether products are in float32, which is enough for a well-conditioned problem and twice as fast."""
+    approximate = False
+    """Whether these are the coordinates of a low-rank kernel. They are well scaled, so float32 suffices."""
 
     @abstractmethod
     def scores(self, vectors: Floats) -> Floats:

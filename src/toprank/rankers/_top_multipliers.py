@@ -38,7 +38,7 @@ def solve_by_multipliers(
         anchor[support] = shares
     stiffness = FIRST_STIFFNESS / (float(top.weights @ (anchor > 0)) * gap.max_gain)
     descent = yield from Descent.starting_at(start, space, alpha, max_iter)
-    descent.newton_bias = NEWTON_BIAS
+    descent.newton_bias = 1 if space.rounded else NEWTON_BIAS
     n_spare = 1_000
 
     for _ in range(MAX_ROUNDS):
