@@ -36,17 +36,15 @@ _SEXAGESIMAL = re.compile(
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "<null>", "none", "-"]
 
 
-def location_columns(table: pd.DataFrame, source: str) -> tuple[str, ...]:
-    """The column of geometry, or the columns of x and y, or none."""
+def location_columns(table: pd.DataFrame) -> tuple[str, ...]:
+    """The column of geometry, or the columns of x and y. None where there are none, or several that could be it."""
     named = [column for name in _SHAPE_COLUMNS if (column := find_column(table.columns, name))]
     if found := [column for column in named if _holds_geometry(table[column])]:
         return (found[0],)
-    if pair := _coordinate_columns(table.columns, source):
+    if pair := _coordinate_columns(table.columns) or _gps_columns(table.columns):
         return pair
     found = [column for column in table.columns if _holds_geometry(table[column])]
-    if len(found) > 1:
-        raise InputError(f"{source} has several columns of geometry: {listed(found)}. Rename one to 'geometry'.")
-    return tuple(found or [column for column in named[:1] if column.lower() != "shape"])
+    return tuple(found if len(found) == 1 else [column for column in named[:1] if column.lower() != "shape"])
 
 
 def located(table: pd.DataFrame, columns: tuple[str, ...], source: str) -> pd.DataFrame:
@@ -65,10 +63,10 @@ def located(table: pd.DataFrame, columns: tuple[str, ...], source: str) -> pd.Da
 
 def accuracy_metres(table: pd.DataFrame) -> NDArray[np.float64]:
     """What a form's GPS gave as the accuracy of each point, or NaN."""
-    pairs = _form_points(table.columns)
-    stem = pairs[0][1][: -len("latitude")] if len(pairs) == 1 else None
+    pair = _gps_columns(table.columns)
+    stem = pair[1][: -len("latitude")] if pair else None
     column = stem and find_column(table.columns, f"{stem}precision", f"{stem}accuracy")
-    if not column or _plain_coordinate_columns(table.columns):
+    if not column or _coordinate_columns(table.columns):
         return np.full(len(table), np.nan)
     return np.asarray(pd.to_numeric(as_text(table[column]).str.replace(",", "."), errors="coerce"), float)
 
@@ -110,7 +108,7 @@ def _shapes(column: pd.Series) -> Shapes:
     return shapes
 
 
-def _plain_coordinate_columns(columns: Collection[str]) -> tuple[str, str] | None:
+def _coordinate_columns(columns: Collection[str]) -> tuple[str, str] | None:
     for x_names, y_names in _COORDINATE_COLUMNS:
         x, y = find_column(columns, *x_names), find_column(columns, *y_names)
         if x and y:
@@ -118,26 +116,14 @@ def _plain_coordinate_columns(columns: Collection[str]) -> tuple[str, str] | Non
     return None
 
 
-def _form_points(columns: Collection[str]) -> list[tuple[str, str]]:
+def _gps_columns(columns: Collection[str]) -> tuple[str, str] | None:
     """A GPS answer is split into `_place_latitude` and so on by KoboToolbox, and into `place-Latitude` by ODK."""
     names = {str(name).lower(): name for name in columns}
     stems = [name.removesuffix("latitude") for name in names if name.endswith("latitude")]
-    stems = [stem for stem in stems if f"{stem}longitude" in names]
+    stems = [stem for stem in stems if f"{stem}longitude" in names and re.fullmatch("(.*/)?_.+_|.+[-:]", stem)]
     # start-geopoint is where the form was opened, which need not be at the building.
     stems = [stem for stem in stems if not re.search("start.geopoint", stem)] or stems
-    return [(names[f"{stem}longitude"], names[f"{stem}latitude"]) for stem in stems]
-
-
-def _coordinate_columns(columns: Collection[str], source: str) -> tuple[str, str] | None:
-    if pair := _plain_coordinate_columns(columns):
-        return pair
-    pairs = _form_points(columns)
-    if len(pairs) > 1:
-        raise InputError(
-            f"{source} has several positions for each row: {listed(y for _, y in pairs)}. "
-            "Rename the columns of the building's own to 'longitude' and 'latitude'."
-        )
-    return pairs[0] if pairs else None
+    return (names[f"{stems[0]}longitude"], names[f"{stems[0]}latitude"]) if len(stems) == 1 else None
 
 
 def _coordinates(column: pd.Series, hemispheres: str, source: str) -> NDArray[np.float64]:

@@ -27,7 +27,7 @@ def read_sheet(path: Path, head: bytes, into: Gatherer, header_names: Collection
     into.may_assume_degrees = True
     for chunk in read_chunks(path, names, missing_header=missing_header, report=partial(into.report, path)):
         if columns is None:
-            columns = location_columns(chunk, into.name)
+            columns = location_columns(chunk)
         if not columns and into.rows > MAX_ROWS_WITHOUT_GEOMETRY:
             raise InputError(
                 f"{into.name} has over {MAX_ROWS_WITHOUT_GEOMETRY:,} rows and no geometry. Check the file."
@@ -42,4 +42,4 @@ def read_sheet(path: Path, head: bytes, into: Gatherer, header_names: Collection
 
 def add_sheet(table: pd.DataFrame, into: Gatherer) -> None:
     into.may_assume_degrees = True
-    into.add(located(table, location_columns(table, into.name), into.name).reset_index(drop=True), len(table))
+    into.add(located(table, location_columns(table), into.name).reset_index(drop=True), len(table))
