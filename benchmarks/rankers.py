@@ -1,9 +1,9 @@
 """The rankers beside their peers, on one thread. Prints Markdown tables.
 
-    pip install cvxpy dlib-bin scikit-survival
+    pip install cvxpy dlib-bin scikit-survival xgboost-cpu lightgbm
     python benchmarks/rankers.py DATA [SECTION ...]
 
-DATA holds tabular/*.svm.gz and logos/nasdaq/.
+DATA holds tabular/*.svm.gz, queries/ and logos/nasdaq/.
 """
 
 import argparse
@@ -22,8 +22,8 @@ import rankers_peers as peers
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from toprank import OneVsRestRanker, RankSVM, TopPush, ZeroOptimumError
-from toprank.metrics import roc_auc
+from toprank.metrics import mean_average_precision, ndcg_at_k, roc_auc, scorer
+from toprank.rankers import OneVsRestRanker, PairwiseRanker, RankerCV, RankSVM, TopPush, ZeroOptimumError
 
 ALPHA = 1e-3
 PEER_LIMIT = 20
@@ -85,6 +85,14 @@ def dlib_binary(X, y, alpha):
     return peers.dlib_hinge(*peers.dlib_problem(X, y), alpha, X.shape[1])
 
 
+def small(data):
+    header("Data", "Shape", "RankSVM, ms", "L-BFGS, ms", "Times faster")
+    for name in sorted(set(sets.table_names(data)) - set(sets.SPARSE)):
+        X, _, y, _ = sets.table(data, name)
+        ours, theirs = timed(RankSVM(ALPHA).fit, X, y, repeats=5)[0], timed(peers.lbfgs, X, y, ALPHA, repeats=5)[0]
+        row(name, "{:,} x {:,}".format(*X.shape), 1000 * ours, 1000 * theirs, theirs / ours)
+
+
 def linear(data):
     for loss, name_of_peer, peer in [("squared_hinge", "L-BFGS", peers.lbfgs), ("hinge", "dlib", dlib_binary)]:
         header("Data", "RankSVM, s", f"{name_of_peer}, s", "Times faster", "Objective / peer's")
@@ -106,6 +114,64 @@ def kernel(data):
         theirs, predict = timed(peers.survival_svm, X, y, ALPHA, model.gamma_)
         aucs = (f"{roc_auc(y_test, score(X_test)):.4f}" for score in (model.decision_function, predict))
         row(name, len(y), ours, theirs, theirs / ours, *aucs)
+
+
+def large_kernel(data):
+    header("Data", "Rows", "Approximate", "TopPush, s", "RankSVM, s", "Ratio")
+    tables = [(name, *sets.table(data, name)[::2]) for name in ("mammography", "a9a", "w8a", "nslkdd")]
+    for name, X, y in [*tables, ("ring", *ring(10_000, 20)), ("ring", *ring(200_000, 20))]:
+        (pushed, model), (paired, _) = (timed(ranker(kernel="rbf").fit, X, y) for ranker in (TopPush, RankSVM))
+        row(name, len(y), model.approximate_, pushed, paired, pushed / paired)
+
+
+def time_queries(name, X, y, qid, with_dlib=True):
+    repeats = 3 if len(y) < 10**6 else 1
+    for loss in ("squared_hinge", "hinge"):
+        objective = peers.query_objective(X, y, qid, ALPHA, loss)
+        ours, model = timed(partial(PairwiseRanker(ALPHA, loss=loss).fit, qid=qid), X, y, repeats=repeats)
+        lbfgs, w = timed(peers.lbfgs_queries, X, y, qid, ALPHA, loss, repeats=repeats)
+        dlib, best = np.inf, objective(w)[0]
+        if loss == "hinge" and with_dlib:
+            dlib, w = timed(peers.dlib_hinge, *peers.dlib_problem(X, y, qid), ALPHA, X.shape[1])
+            best = min(best, objective(w)[0])
+        ratio = f"{objective(model.coef_)[0] / best:.4f}"
+        row(name, loss, ours, lbfgs, dlib if dlib < np.inf else "", min(lbfgs, dlib) / ours, ratio)
+
+
+QUERY_COLUMNS = "Data", "Loss", "PairwiseRanker, s", "L-BFGS, s", "dlib, s", "Times faster", "Objective / peers' best"
+
+
+def queries(data):
+    header(*QUERY_COLUMNS)
+    time_queries("LightGBM's example", *sets.real_queries(data)[0])
+    for n_queries in (5_000, 800, 5):
+        time_queries(f"100,000 rows, {n_queries:,} queries", *sets.generated_queries(100_000, n_queries))
+
+
+def million(_):
+    """dlib is left out: at a tenth of this size it is already far slower than L-BFGS."""
+    header(*QUERY_COLUMNS)
+    for n_queries in (50_000, 5):
+        time_queries(f"1,000,000 rows, {n_queries:,} queries", *sets.generated_queries(10**6, n_queries), False)
+
+
+def ndcg(data):
+    from lightgbm import LGBMRanker
+    from xgboost import XGBRanker
+
+    (X, y, qid), (X_test, y_test, qid_test) = sets.real_queries(data)
+    header("Ranker", "NDCG@5", "NDCG@10", "MAP", "Fit, s")
+    for name, model, metadata in [
+        ("`PairwiseRanker()`", PairwiseRanker(), {"qid": qid}),
+        ("`RankerCV(PairwiseRanker())`", RankerCV(PairwiseRanker(), scoring=scorer(ndcg_at_k)), {"qid": qid}),
+        ('`PairwiseRanker(kernel="rbf")`', PairwiseRanker(kernel="rbf"), {"qid": qid}),
+        ("`XGBRanker()`", XGBRanker(n_jobs=1), {"qid": qid}),
+        ("`LGBMRanker()`", LGBMRanker(n_jobs=1, verbose=-1), {"group": np.bincount(qid)}),
+    ]:
+        seconds, _ = timed(partial(model.fit, **metadata), X, y)
+        scores = model.predict(X_test)
+        gains = [ndcg_at_k(y_test, scores, k, qid=qid_test) for k in (5, 10)]
+        row(name, *gains, mean_average_precision(y_test, scores, qid=qid_test), seconds)
 
 
 def toppush_weights(X, y, k):
@@ -227,13 +293,15 @@ def first_call(_):
         "RankSVM(1).fit(X, y)",
         "RankSVM(1, kernel='rbf').fit(X, y)",
         "TopPush(1).fit(X, y)",
+        "PairwiseRanker(1).fit(X, y, qid=np.arange(1000) // 20)",
     ]:
         script = f"{setup}; from toprank.rankers import {call.split('(')[0]}; {call}; print(time.process_time())"
         row(f"`{call}`", min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(2)))
 
 
 def main():
-    sections = {run.__name__: run for run in (linear, kernel, clarabel, logos, accuracy, scale, first_call)}
+    runs = linear, small, queries, million, ndcg, kernel, large_kernel, clarabel, logos, accuracy, scale, first_call
+    sections = {run.__name__: run for run in runs}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
@@ -241,7 +309,11 @@ def main():
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
     with threadpool_limits(1):
-        TopPush().fit(*sets.generated(400, 400))  # Compiles or loads the Numba code.
+        # Compiles or loads the Numba code.
+        TopPush().fit(*sets.generated(400, 400))
+        X, y, qid = sets.generated_queries(100, 2, 5)
+        PairwiseRanker().fit(X, y, qid=qid)
+        peers.lbfgs_queries(X, y, qid, ALPHA, "hinge")
         for name in arguments.sections or sections:
             sections[name](arguments.data)
 
