@@ -243,39 +243,42 @@ def _column_names(path: Path, header: list[str], wanted: set[str]) -> list[str]:
 
 def _frames(path: Path, names: list[str], rows: Rows, number: int) -> Iterator[pd.DataFrame]:
     empty_rows = empty_cells = 0
-    for chunk in _chunks(rows, sum(map(bool, names))):
-        if chunk[-1:] == [[_END]]:
-            chunk.pop()
-        elif chunk:
-            _check_closed(path, chunk[-1], number + len(chunk) - 1)
-        table, cells, filled = _frame(path, names, chunk, number)
-        number += len(chunk)
-        empty_rows += len(chunk) - 2 * len(table)
-        empty_cells += max(cells, table.size) - _EMPTY_PER_FILLED * filled
+    for cells, widths in _chunks(rows, sum(map(bool, names))):
+        if widths[-1:] == [1] and cells[-1] == _END:
+            del cells[-1], widths[-1]
+        _check_closed(path, cells, number + len(widths) - 1)
+        table, filled = _frame(path, names, cells, widths, number)
+        number += len(widths)
+        empty_rows += len(widths) - 2 * len(table)
+        empty_cells += max(len(cells), table.size) - _EMPTY_PER_FILLED * filled
         if empty_rows > MAX_EMPTY_ROWS or empty_cells > MAX_EMPTY_CELLS:
             raise InputError(f"{path} has millions of empty rows or cells. Copy the filled ones to a new table.")
         yield table
 
 
-def _chunks(rows: Rows, width: int) -> Iterator[list[list[str]]]:
-    chunk, cells = [], 0
+def _chunks(rows: Rows, header_width: int) -> Iterator[tuple[list[str], list[int]]]:
+    """The cells of many rows in one list, which Arrow takes fastest, and the width of each row."""
+    cells: list[str] = []
+    widths, size = [], 0
     for row in rows:
-        chunk.append(row)
-        cells += (len(row) if len(row) > width else width) if row else 1
-        if cells >= _CHUNK_CELLS:
-            yield chunk
-            chunk, cells = [], 0
-    yield chunk
+        cells += row
+        widths.append(width := len(row))
+        size += (width if width > header_width else header_width) if width else 1
+        if size >= _CHUNK_CELLS:
+            yield cells, widths
+            cells, widths, size = [], [], 0
+    yield cells, widths
 
 
-def _frame(path: Path, names: list[str], rows: list[list[str]], first_row: int) -> tuple[pd.DataFrame, int, int]:
-    """The rows that are neither empty nor a repeat of the header; how many cells were read, and how many filled."""
-    lists = pa.array([*rows, [""]], pa.large_list(pa.large_string()))
-    cells = pc.utf8_trim_whitespace(lists.flatten())
+def _frame(
+    path: Path, names: list[str], texts: list[str], widths: list[int], first_row: int
+) -> tuple[pd.DataFrame, int]:
+    """The rows that are neither empty nor a repeat of the header, and how many cells are filled."""
+    cells = pc.utf8_trim_whitespace(pa.array([*texts, ""], pa.large_string()))
     if pc.any(guarded := pc.match_substring(cells, "'")).as_py():
         plain = [FORMULA_GUARD.sub("", cell) for cell in cells.filter(guarded).to_pylist()]
         cells = pc.replace_with_mask(cells, guarded, pa.array(plain, cells.type))
-    starts = lists.offsets.to_numpy()
+    starts = np.cumsum([0, *widths])
     filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
     row_of = np.searchsorted(starts, filled, side="right") - 1
     if len(overlong := row_of[filled - starts[row_of] >= len(names)]):
@@ -289,4 +292,4 @@ def _frame(path: Path, names: list[str], rows: list[list[str]], first_row: int) 
     repeats_header = np.ones(len(table), bool)
     for name, column in columns.items():
         repeats_header &= pc.equal(column, name).to_numpy(zero_copy_only=False)
-    return table[~repeats_header] if repeats_header.any() else table, len(cells), len(filled)
+    return table[~repeats_header] if repeats_header.any() else table, len(filled)

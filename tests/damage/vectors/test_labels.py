@@ -230,6 +230,12 @@ def test_a_submissions_number_is_never_an_id(street, saved):
         read_labels(saved("_id,destroyed\n1,yes\n"), read_footprints(street.drop(columns="id")))
 
 
+@pytest.mark.parametrize("header", ["_gps_latitude,_gps_longitude", "office_latitude,office_longitude"])
+def test_a_typed_building_code_outranks_where_the_surveyor_stood(header, street, footprints, saved):
+    point = street.geometry[0].centroid
+    assert spelt(read_labels(saved(f"id,destroyed,{header}\nb2,1,{point.y},{point.x}\n"), footprints)) == "..1..."
+
+
 def test_a_poor_gps_fix_labels_no_building(street, footprints, saved):
     points = [shape.centroid for shape in street.geometry[:2]]
     rows = [f"{point.y},{point.x},{error},1" for point, error in zip(points, (4.5, 900), strict=True)]

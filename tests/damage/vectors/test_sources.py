@@ -271,7 +271,7 @@ def test_geojson_lines_cut_short(street, saved):
         ("a.csv", "id,geometry\n", "no buildings"),
         ("a.csv", "id,lon,lat\n1,36.1,36.2\n2,36.1,36°12'E\n", "Row 3 .* decimal number"),
         ("a.csv", "geom\nSRID=4326;POINT(1 1)\nSRID=3857;POINT(1 1)\n", "mixes the CRSs"),
-        ("a.csv", "roof,plot\nPOINT(1 1),POINT(1 1)\n", "several columns of geometry"),
+        ("a.csv", "roof,plot\nPOINT(1 1),POINT(1 1)\n", "several that could be it"),
         ("a.json", '{"features": [], "exceededTransferLimit": true}', "first page"),
         ("a.json", '{"features": {"lng_lat": 9}}', "Cannot read"),
         ("a.json", '{"osm3s": {}, "elements": []}', "Overpass"),

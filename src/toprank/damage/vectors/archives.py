@@ -19,6 +19,7 @@ _DATASETS = (".gpkg", ".gdb", ".shp", ".fgb", ".parquet", ".geoparquet", ".geojs
 _DATASETS_OF_LAST_RESORT = (".gml", ".kml", ".kmz", ".mif", ".csv", ".gz", ".xlsx", ".osm", ".pbf")
 KML_SUFFIXES = {".kml", ".kmz"}
 OSM_SUFFIXES = {".osm", ".pbf"}
+OSM_LAYER = "multipolygons"
 _LAYERED = {".gpkg", ".gdb", ".sqlite", ".gml", ".ods", ".gpx", ".vrt", *KML_SUFFIXES, *OSM_SUFFIXES}
 # How Overture, Microsoft, Spark and DuckDB name the files of one table.
 _PART = re.compile(r"(part|data)[-_.]\d")
@@ -84,7 +85,7 @@ def choose_layers(path: Path, choice: LayerChoice, source: str) -> tuple[list[La
         matches = layers = _with_parts_joined([layer for layer in layers if layer.has_geometry] or layers)
         suffix = layers[0].files[0].suffix.lower() if len({layer.files for layer in layers}) == 1 else None
         if suffix in OSM_SUFFIXES:
-            return [layer for layer in layers if layer.name == "multipolygons"], []
+            return [layer for layer in layers if layer.name == OSM_LAYER], []
         if len(layers) > 1 and choice.likely:
             matches = [layer for layer in layers if re.search(choice.likely, column_key(layer.name))]
             notes = [f"Of the {len(layers)} layers in {source}, {layer.name!r} was read." for layer in matches]

@@ -177,7 +177,8 @@ def _match(table: pd.DataFrame, footprints: Footprints, source: str) -> _Match:
     if id_column is None:
         raise InputError(
             f"The labels in {source} have no column {_id_names(footprints)[0]!r} and no coordinates. The columns are "
-            f"{listed(table.columns, 30)}. Name the column of building ids 'id', or add longitude and latitude."
+            f"{listed(table.columns, 30)}. Name the column of building ids 'id', or one pair of columns "
+            "'longitude' and 'latitude'."
         )
     if (by_id < 0).all():
         raise InputError(
@@ -200,6 +201,9 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     # A survey's own serial numbers can pass for the buildings' ids, so ids count only where the places bear them out.
     has_both = (by_id >= 0) & (by_place >= 0)
     ids_agree = 2 * np.count_nonzero(by_id[has_both] == by_place[has_both]) > np.count_nonzero(has_both)
+    # A code that was typed into a form is no serial number, and is surer than a phone's GPS in a narrow street.
+    typed = is_form_export(table.columns) and not ids[by_id >= 0].str.isdigit().all()
+    ids_agree |= typed and 2 * np.count_nonzero(by_id >= 0) > np.count_nonzero(ids != "")
     uses_id = ids_agree & (ids != "").to_numpy()
     rows, blocks = np.where(uses_id, by_id, by_place), blocks & ~uses_id
     doubted = (by_id != by_place) & ((by_id >= 0) | ~uses_id) & shapes.notna().to_numpy()

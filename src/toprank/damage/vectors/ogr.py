@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyogrio
 from numpy.typing import NDArray
 
-from toprank.damage.vectors.archives import KML_SUFFIXES, OSM_SUFFIXES
+from toprank.damage.vectors.archives import KML_SUFFIXES, OSM_LAYER, OSM_SUFFIXES
 from toprank.damage.vectors.gathering import BATCH_ROWS, Gatherer, attributes_of, with_shapes
 from toprank.damage.vectors.shapes import from_wkb
 from toprank.errors import InputError
@@ -32,7 +32,7 @@ def read_ogr(path: Path, layer: str | None, into: Gatherer, key_names: Collectio
         _check_whole(path)
         options["encoding"] = _text_encoding(path)
     elif path.suffix.lower() in OSM_SUFFIXES:
-        options |= _osm_options(scratch)
+        options = {"layer": layer or OSM_LAYER, **_osm_options(scratch)}
 
     def read(**filters: Any) -> Any:
         return pyogrio.open_arrow(path, use_pyarrow=True, batch_size=BATCH_ROWS, return_fids=True, **options, **filters)

@@ -75,7 +75,10 @@ def read_rows(
 
 def require_geometry(table: pd.DataFrame, source: str) -> gpd.GeoDataFrame:
     if not isinstance(table, gpd.GeoDataFrame):
-        raise InputError(f"{source} has no geometry. A table needs a column of WKT or WKB, or longitude and latitude.")
+        raise InputError(
+            f"{source} has no geometry, or several that could be it. A table needs a column of WKT or WKB named "
+            "geometry, or columns named longitude and latitude."
+        )
     return table
 
 
