@@ -11,7 +11,6 @@ from toprank.errors import InputError
 app = typer.Typer()
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The --out folder of `toprank damage rank`.")]
-Labeller = Annotated[str | None, typer.Option(metavar="NAME", help="Saved with each label. By default, your login.")]
 
 _RERUN = "Run `toprank damage rank` into the same folder to bring the list and the report up to date."
 
@@ -22,21 +21,35 @@ def label(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="NUMBER", help="By default 8765, or any if that is taken.")
     ] = None,
-    labeller: Labeller = None,
+    labeller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Saved with each label. By default, your login.")
+    ] = None,
+    share: Annotated[bool, typer.Option("--share", help="Print a link for colleagues on the local network.")] = False,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="With --share, listen on this address alone.")
+    ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """Label buildings and audit the ranking, in a page on this machine."""
+    """Label buildings and audit the ranking, in a web page."""
     import threading
     import webbrowser
 
     from toprank.damage.api.labelling import serve_labelling
 
-    def announce(address: str) -> None:
-        typer.echo(f"Labelling at {address}\nEach label is saved at once. Press Ctrl+C to stop.")
-        if browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    links: list[str] = []
 
-    serve_labelling(run, port=port, labeller=labeller, on_ready=announce)
+    def announce(link: str) -> None:
+        links.append(link)
+        if len(links) > 1:
+            typer.echo(f"For colleagues: {link}")
+            return
+        typer.echo(f"Labelling at {link}\nEach label is saved at once. Press Ctrl+C to stop.")
+        if share:
+            typer.echo("Anyone on this network who has the link can see the imagery and give labels.")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    serve_labelling(run, port=port, labeller=labeller, share=share, host=host, on_ready=announce)
     typer.echo(_RERUN)
 
 
@@ -49,6 +62,9 @@ def suggest(
     audit: Annotated[bool, typer.Option("--audit", help="Draw a random sample, to count the damage.")] = False,
     redraw: Annotated[bool, typer.Option("--redraw", help="Abandon an unfinished audit for a new one.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, metavar="NUMBER", help="Make the audit's draw repeatable.")] = None,
+    teams: Annotated[
+        int | None, typer.Option(metavar="COUNT", help="Split the buildings among this many teams, by area.")
+    ] = None,
 ) -> None:
     """Print, as CSV, the buildings to label next."""
     if not audit and (redraw or seed is not None):
@@ -57,14 +73,17 @@ def suggest(
     from toprank.io.files import csv_text
 
     wanted = n if n is not None else 200 if audit else 10
-    table = draw_audit(run, wanted, seed=seed, redraw=redraw) if audit else suggest_labels(run, wanted)
+    if audit:
+        table = draw_audit(run, wanted, seed=seed, redraw=redraw, teams=teams)
+    else:
+        table = suggest_labels(run, wanted, teams=teams)
     typer.echo(csv_text(table).encode(), nl=False)
     if audit and len(table) != wanted:
         typer.echo(f"Left in this audit: {len(table):,}. Its size is fixed; --redraw starts another.", err=True)
     elif len(table) < wanted:
-        typer.echo(f"Buildings left to offer: {len(table):,}.", err=True)
+        typer.echo(f"Buildings left to suggest: {len(table):,}.", err=True)
     typer.echo(
-        "Fill in `destroyed` with 1, 0, or blank for can't tell. Then save the file with "
+        'Fill in `destroyed` with 1, 0, a grade or "can\'t tell". A blank is no answer. Then save the file with '
         "`toprank damage import-labels`, or give it to `toprank damage rank --labels`.",
         err=True,
     )
@@ -74,7 +93,13 @@ def suggest(
 def import_labels(
     run: Run,
     labels: Annotated[str, typer.Argument(metavar="FILE", help="Anything that `rank --labels` takes.")],
-    labeller: Labeller = None,
+    labeller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who made the labels, where the file does not say.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="KIND", help="imagery or field, where the file does not say.")
+    ] = None,
+    trust_labels: options.TrustLabels = False,
     label_field: options.LabelField = None,
     positive: options.Positive = None,
     negative: options.Negative = None,
@@ -89,8 +114,37 @@ def import_labels(
     result = labelling.import_labels(**given)
     for note in result.notes:
         typer.echo(f"Note: {note}", err=True)
-    typer.echo(f"Saved {result.counts['destroyed']:,} destroyed and {result.counts['intact']:,} not destroyed.")
+    counts = result.counts
+    others = sum(counts[name] for name in ("in_between", "not_a_building", "cant_tell", "conflicting"))
+    typer.echo(
+        f"Saved {counts['destroyed']:,} destroyed, {counts['intact']:,} intact and {others:,} other labels, as import "
+        f"{result.number}."
+    )
     typer.echo("\n".join([*(sentences(result.estimate) if result.estimate else []), _RERUN]))
+
+
+@app.command()
+def list_imports(run: Run) -> None:
+    """List the files of labels that have been imported into RUN."""
+    from toprank.damage.api import labelling
+
+    imports = labelling.list_imports(run)
+    typer.echo(imports.to_string(index=False) if len(imports) else f"Nothing has been imported into {run}.")
+
+
+@app.command()
+def withdraw_labels(
+    run: Run,
+    import_number: Annotated[
+        int | None, typer.Option("--import", metavar="NUMBER", help="An import, as `list-imports` numbers it.")
+    ] = None,
+    labeller: Annotated[str | None, typer.Option(metavar="NAME", help="All the labels by this person.")] = None,
+) -> None:
+    """Take back a whole import, or one labeller's labels."""
+    from toprank.damage.api import labelling
+
+    withdrawn = labelling.withdraw_labels(run, import_number=import_number, labeller=labeller)
+    typer.echo(f"Labels withdrawn: {withdrawn:,}.\n{_RERUN}")
 
 
 @app.command()

@@ -6,19 +6,23 @@ from toprank.damage.audit.audits import Audits
 from toprank.damage.audit.count import estimate
 from toprank.damage.features import extract
 from toprank.damage.inputs import Inputs, LoadedInputs, described
+from toprank.damage.labelling.exchange import LABEL_FILES, write_label_files
+from toprank.damage.labelling.saved_arguments import save_arguments
 from toprank.damage.labels.building_index import BuildingIndex
-from toprank.damage.labels.files import LabelOptions
+from toprank.damage.labels.files import LabelOptions, left_out_notes
 from toprank.damage.labels.merging import FileLabels, TrainingLabels, merge_labels
-from toprank.damage.labels.run_state import RunState
+from toprank.damage.labels.run_state import RunState, last_options
 from toprank.damage.labels.store import LabelStore
 from toprank.damage.methods import Method
 from toprank.damage.outputs.run_outputs import RUN_FILES
 from toprank.damage.outputs.writer import DamageResult, Findings, OutputOptions
 from toprank.damage.ranking.label_checks import check_labels
 from toprank.damage.ranking.scorer import Scorer
-from toprank.damage.ranking.verdict import threshold
+from toprank.damage.ranking.verdict import thresholds
 from toprank.damage.workspace import Workspace
 from toprank.progress import Progress
+
+_FILES = (*RUN_FILES, *LABEL_FILES)
 
 
 def run(
@@ -30,7 +34,7 @@ def run(
     progress: Progress,
 ) -> DamageResult:
     # Find, load and check everything before the long work.
-    workspace.check_outputs(RUN_FILES, [inputs.buildings, label_options.labels, *output_options.files])
+    workspace.check_outputs(_FILES, [inputs.buildings, label_options.labels, *output_options.files])
     loaded = inputs.read(workspace, progress)
     given = label_options.read(loaded)
     writer = output_options.read(loaded, workspace)
@@ -39,37 +43,43 @@ def run(
 
     with workspace.locked():
         features = extract(loaded, workspace, progress)
-        index = BuildingIndex.of(features)
+        index, scorer = BuildingIndex.of(features), Scorer(features)
         labels = merge_labels(store, index, given.labels)
-        scorer = Scorer(features)
-        alarms = features.alarms + check_labels(labels.training.labels, labels.training.testable, scorer)
-        ranking = method.rank(scorer, labels.training, progress)
+        checked = check_labels(labels, scorer, label_options.trust_labels)
+        ranking = method.rank(scorer, checked.training, progress)
         count = estimate(Audits(store, index), labels, ranked=~np.isnan(ranking.scores))
+        cuts = thresholds(ranking.scores, ranking.held_out, labels.values)
+        state = RunState.following(workspace.folder, features, ranking.scores, labels)
+
+        named = described(inputs) | described(label_options)
+        notes = [note for step in (loaded, given, features, labels, checked, ranking, count) for note in step.notes]
         findings = Findings(
             loaded,
             features,
             labels,
             ranking,
             count,
-            threshold(ranking.scores, labels.values),
-            inputs=described(inputs) | described(label_options),
-            summary={"labels": given.summary},
-            notes=[note for step in (loaded, given, features, labels, ranking, count) for note in step.notes],
-            alarms=alarms + ranking.alarms,
+            cuts,
+            inputs=named,
+            summary={"labels": given.summary, "not_collapsed_below": None} | (cuts.summary if cuts is not None else {}),
+            notes=left_out_notes(last_options(workspace.folder), named) + notes + state.notes(labels),
+            alarms=features.alarms + checked.alarms + ranking.alarms,
         )
         progress("Writing the results", 0, 1)
-        with workspace.publishing(RUN_FILES) as folder:
+        with workspace.publishing(_FILES) as folder:
             result = writer.write(findings, folder)
-            RunState(ranking.scores, labels.values, given.labels).save(folder, features)
-            store.close_offers(labels.offers_answered)
+            write_label_files(folder, index, labels, ranking.held_out)
+            state.save(folder, features)
+            save_arguments(folder, inputs, label_options, method, output_options)
+            store.close_suggestions(labels.answered_suggestions)
             features.save()
         progress("Writing the results", 1, 1)
     return result
 
 
-def _labels_so_far(loaded: LoadedInputs, store: LabelStore, file_labels: FileLabels) -> TrainingLabels:
+def _labels_so_far(loaded: LoadedInputs, store: LabelStore, from_files: FileLabels) -> TrainingLabels:
     """The labels as they stand before the long work, for the method to check."""
-    if not store.revision()[0]:
-        return TrainingLabels(file_labels.values, testable=~file_labels.model_selected)
+    if not store.revision().answers:
+        return TrainingLabels(from_files.values, ~from_files.model_selected, from_files.between)
     index = BuildingIndex.before_extraction(loaded.footprints, loaded.catalogue.scene.grid)
-    return merge_labels(store, index, file_labels).training
+    return merge_labels(store, index, from_files).training

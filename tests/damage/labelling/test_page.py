@@ -1,191 +1,149 @@
-import io
-import re
-import socket
-import subprocess
+"""One person at the page."""
 
-import httpx2
+import json
+import shutil
+import signal
+
 import pandas as pd
-import psutil
-import pytest
 from playwright.sync_api import expect
 
-from tests.ranked_town import SCRIPT, ranked_town
-from toprank.damage.api.labelling import export_labels, suggest_labels
+from tests.damage.labelling.served import find, press, saved, settled, shown
+from tests.ranked_town import SCRIPT
+from toprank.damage.api.labelling import export_labels, import_labels, suggest_labels
+
+GRADES = {
+    "d": "destroyed",
+    "g": "damaged",
+    "p": "possibly damaged",
+    "N": "intact",
+    "x": "not a building",
+    "c": "can't tell",
+}
 
 
-class Server:
-    def __init__(self, command, run):
-        self.command, self.port = [command, "damage", "label", run, "--no-browser", "--labeller", "tester"], 0
-        self.start()
-
-    def start(self):
-        self.process = subprocess.Popen([*self.command, "--port", str(self.port)], stdout=subprocess.PIPE, text=True)
-        self.address = self.process.stdout.readline().split()[-1]
-        self.port = httpx2.URL(self.address).port
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-
-@pytest.fixture
-def town(tmp_path_factory):
-    return ranked_town(tmp_path_factory)
-
-
-@pytest.fixture
-def server(command, town):
-    started = Server(command, town.run)
-    yield started
-    started.kill()
-
-
-@pytest.fixture
-def open_tab(browser, server):
-    context, problems = browser.new_context(), []
-
-    def visit():
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda each: each.url.startswith((server.address, "data:")) or problems.append(each.url))
-        page.goto(server.address)
-        return settled(page)
-
-    yield visit
-    context.close()
-    assert not problems
-
-
-def settled(page):
-    page.wait_for_selector("body[aria-busy=false]")
-    return page
-
-
-def press(page, key):
-    """Returns the id that was on show."""
-    shown = page.text_content("#id")
-    page.keyboard.press(key)
-    settled(page)
-    return shown
-
-
-def saved(town):
-    return export_labels(town.run).set_index("id")["destroyed"].fillna(-1).to_dict()
-
-
-def test_labels_survive_undo_a_kill_and_a_restart(town, server, open_tab):
-    first = suggest_labels(town.run, 1)["id"][0]
-    page = open_tab()
-    assert page.text_content("#id") == first
-    given = {press(page, key): value for key, value in (("d", 1), ("n", 0), ("c", -1), ("N", 0))}
+def test_grades_undo_and_a_name_that_outlasts_a_reload(town, desktop, server):
+    first, page = suggest_labels(town.run, 1)["id"][0], desktop.open(server)
+    assert (shown(page), page.text_content("h1")) == (first, town.run.name)
+    page.fill("#labeller", "Ayşe")
+    page.keyboard.press("Enter")
+    given = {press(page, key): grade for key, grade in GRADES.items()}
     mistake = press(page, "d")
-    press(page, "u")
-    assert page.text_content("#id") == mistake
-    expect(page.locator("#turnover")).to_contain_text("new since the report", timeout=20_000)
-    given[press(page, "n")] = 0
-    server.kill()
-    assert saved(town) == given
-
-    unconfirmed = press(page, "d")
-    expect(page.locator("#error")).to_contain_text("not saved")
-    assert page.text_content("#id") == unconfirmed
-    server.start()
-    given[press(page, "d")] = 1
     page.reload()
-    expect(page.locator("#progress")).to_contain_text("2 destroyed 3 not 1 can't tell", timeout=20_000)
+    assert settled(page).input_value("#labeller") == "Ayşe"
+    press(page, "u")
+    assert shown(page) == mistake
+    expect(page.locator("#turnover")).to_contain_text("new since the report")
+    expect(page.locator("#progress")).to_contain_text("1 destroyed 2 damaged 2 not 1 can't tell")
     with page.expect_download() as download:
         page.click("text=CSV")
     exported = pd.read_csv(download.value.path())
-    assert len(exported) == len(given) == 6
-    assert set(zip(exported["labeller"], exported["chosen_by"], strict=True)) == {("tester", "model")}
-    labelled = town.rank().buildings.set_index("id")["label"].dropna().to_dict()
-    assert labelled == {name: value for name, value in given.items() if value >= 0}
-    assert saved(town) == given
+    assert exported.set_index("id")["grade"].to_dict() == given
+    assert exported[["labeller", "chosen_by", "source"]].drop_duplicates().to_numpy().tolist() == [
+        ["Ayşe", "model", "imagery"]
+    ]
 
 
-def test_two_tabs_the_map_and_an_audit(town, open_tab):
-    page, other = open_tab(), open_tab()
-    given = {press(tab, "n"): 0 for _ in range(3) for tab in (page, other)}
-    assert len(given) == 6
-    assert saved(town) == given
-    other.close()
+def test_a_double_click_or_tap_labels_one_building(town, desktop, server):
+    page = desktop.open(server, desktop.new_browser(has_touch=True))
+    button = page.locator("[data-key=n]").bounding_box()
+    for count, point in enumerate((page.mouse.click, page.touchscreen.tap), 1):
+        page.wait_for_function("() => performance.now() >= clicksFrom")
+        # The page's clock moves only as told, so the gap is the same on a busy machine.
+        page.evaluate("() => { const now = performance.now(); window.gap = 0; performance.now = () => now + gap; }")
+        for gap in (0, 300):
+            page.evaluate(f"gap = {gap}")
+            point(button["x"] + 5, button["y"] + 5)
+            settled(page)
+        page.evaluate("delete performance.now")
+        assert len(saved(town.run)) == count
 
-    page.fill("#find", SCRIPT)
-    page.keyboard.press("Enter")
-    assert settled(page).text_content("#id") == SCRIPT
+
+def test_an_answer_or_undo_without_a_reply_is_confirmed_later(town, desktop, server):
+    page = desktop.open(server)
+
+    def kill_after_the_commit(route):
+        route.fetch()
+        server.kill()
+        route.abort()
+
+    page.route("**/api/answer", kill_after_the_commit, times=1)
+    first = press(page, "d")
+    expect(page.locator("#error")).to_contain_text("That label is not confirmed yet")
+    assert shown(page) == first
+    server.start()
+    expect(page.locator("#saved")).to_have_text(f"Saved {first}: destroyed")
+    expect(page.locator("#error")).to_be_hidden()
+    assert len(export_labels(town.run)) == 1
+
+    server.process.send_signal(signal.SIGSTOP)
+    settled(page).keyboard.press("u")
+    expect(page.locator("#error")).to_contain_text("Waiting for the server")
+    expect(page.locator("#error")).to_contain_text("The undo is not confirmed yet")
+    server.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#saved")).to_have_text(f"Undone {first}")
+    assert not saved(town.run)
+
+
+def test_a_tab_does_not_save_into_another_run_on_its_port(town, desktop, server, tmp_path):
+    page, other = desktop.open(server), shutil.copytree(town.run, tmp_path / "other")
+    server.kill()
+    desktop.serve(other, port=server.port)
+    press(page, "d")
+    expect(page.locator("#error")).to_contain_text("another RUN")
+    assert not saved(other)
+
+
+def test_a_correction_stands_and_the_button_updates_the_report(town, desktop, tmp_path):
+    from_file, from_field = town.truth.index[town.truth == 0][:2]
+    town.answers([from_file]).to_csv(tmp_path / "labels.csv", index=False)
+    town.rank(labels=tmp_path / "labels.csv", title="Old town")
+    import_labels(town.run, town.answers([from_field]), source="field")
+    page = desktop.open(desktop.serve(town.run))
+    assert page.text_content("h1") == "Old town"
+    find(page, from_file)
+    assert page.text_content("#answer") == "Labelled: intact (labels.csv)"
+    press(page, "d")
+    find(page, from_field)
+    press(page, "d")
+    expect(page.locator("#error")).to_contain_text("a field report outranks it: intact")
+
+    with page.context.expect_page() as report:
+        page.click("#update")
+    report.value.wait_for_url("**/run/report.html", timeout=120_000)
+    assert "Old town" in report.value.title()
+    labels = pd.read_csv(town.run / "buildings.csv", index_col="id")["label"].dropna()
+    assert labels.to_dict() == {from_file: 1, from_field: 0}
+    assert json.loads((town.run / "summary.json").read_bytes())["inputs"]["labels"].endswith("labels.csv")
+
+    (tmp_path / "labels.csv").unlink()
+    page.click("#update")
+    expect(page.locator("#error")).to_contain_text("The outputs were not updated")
+
+
+def test_the_map_and_an_audit(town, desktop, server):
+    page = desktop.open(server)
+    find(page, SCRIPT)
     view = page.get_attribute("#post svg", "viewBox")
     for key in "+fm":
         press(page, key)
     assert page.get_attribute("#post svg", "viewBox") != view
     assert page.locator("#pre").bounding_box() == page.locator("#post").bounding_box()
     press(page, "d")
-    expect(page.locator("#destroyed")).to_have_text("1")
-    page.wait_for_function("() => map.rowsByKind[6].length === 1")
+    page.wait_for_function("() => map.rowsByKind[6]?.length === 1 && map.picture.naturalWidth")
     for box in page.locator("#filters label").all():
         box.locator("input").set_checked(box.text_content() == "Destroyed")
     x, y = page.evaluate("() => map.pixelsOf(map.rowsByKind[6][0])")
     page.click("#map canvas", position={"x": x, "y": y})
-    assert settled(page).text_content("#id") == SCRIPT
-    assert page.text_content("#answer") == "Labelled: destroyed"
+    assert shown(page) == SCRIPT
+    assert page.text_content("#answer") == "Labelled: destroyed (tester)"
     assert page.evaluate("window.attacked") is None
 
     page.click("#auditing")
     settled(page).fill("#size", "10")
     page.click("#start")
     for _ in range(10):
-        assert "rank" not in settled(page).inner_text("main").lower().replace("the ranking that it judges", "")
-        press(page, "d" if town.truth[page.text_content("#id")] else "n")
+        assert "rank" not in settled(page).inner_text("main").lower()
+        press(page, "d" if town.truth[shown(page)] else "n")
     expect(page.locator("#result")).to_contain_text("95% interval")
     assert export_labels(town.run)["chosen_by"].value_counts()[["audit", "map"]].tolist() == [10, 1]
     assert town.rank().summary["audit"]["size"] == 10
-
-
-def test_the_server_answers_only_its_own_page_about_these_footprints(town, server):
-    with httpx2.Client(base_url=server.address, trust_env=False, timeout=30) as client:
-        call = {"edition": re.search(r'"edition": "(\w+)"', client.get("/").text)[1], "tab": "t", "auditing": False}
-        label = call | {"row": 0, "answer": "destroyed", "chosen_by": "map", "labeller": "", "token": "one"}
-
-        def status(body=label, path="/api/answer", **headers):
-            return client.post(path, json=body, headers=headers).status_code
-
-        assert [
-            each.laddr.ip for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"
-        ] == ["127.0.0.1"]
-        assert client.get("/labels.csv", headers={"Host": f"elsewhere.invalid:{server.port}"}).status_code == 403
-        assert [status(Origin=origin) for origin in ("http://elsewhere.invalid", "null", "http://localhost")] == [
-            403
-        ] * 3
-        assert status(**{"Content-Type": "text/plain"}) == 415
-        assert status(label | {"labeller": "x" * 20_000}) == 413
-        assert status(label | {"edition": "other footprints"}) == 409
-        for fault in ({"row": -1}, {"row": 10**6}, {"row": True}, {"answer": "2"}, {"chosen_by": "file"}):
-            assert status(label | fault) == 400
-        for path in ("/labels.sqlite", "/summary.json", "/%2e%2e/run/summary.json"):
-            assert client.get(path).status_code == 404
-        assert pd.read_csv(io.StringIO(client.get("/labels.csv").text)).empty
-        assert status(Origin=server.address.rstrip("/")) == 200
-        assert client.get("/labels.gpkg").content.startswith(b"SQLite")
-
-        assert status(call | {"size": 20}, "/api/audit") == 200
-        member = client.post("/api/next", json=call | {"auditing": True, "holding": []}).json()
-        assert client.post("/api/building", json=call | {"row": member["row"]}).json()["rank"] is None
-
-        # Whether or not the server has noticed the new footprints yet, an old tab's row is its old building.
-        town.rank(buildings=town.footprints[::-1])
-        accepted = status(label | {"row": 1, "token": "two"}) == 200
-        assert list(saved(town)) == town.footprints["id"][: 1 + accepted].tolist()
-
-
-def test_the_page_takes_the_runs_title(town, server, open_tab):
-    assert open_tab().text_content("h1") == town.run.name
-    town.rank(title="Old town")
-    server.kill()
-    server.start()
-    assert open_tab().text_content("h1") == "Old town"
-
-
-def test_a_taken_port_is_named(town, toprank):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = toprank("damage", "label", town.run, "--no-browser", "--port", taken.getsockname()[1], timeout=120)
-    assert done.returncode
-    assert "Give another --port" in done.stderr

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.ranked_town import FORMULA, SCRIPT
-from toprank.damage.api.labelling import export_labels, import_labels, suggest_labels
+from toprank.damage.api.labelling import export_labels, import_labels, list_imports, suggest_labels, withdraw_labels
 from toprank.errors import InputError
 
 
@@ -53,7 +53,7 @@ def test_an_import_knows_the_runs_id_field(town):
 def test_an_import_tells_of_the_labels_that_it_reverses_and_of_its_blanks(town):
     sheet = suggest_labels(town.run, 3)
     first = import_labels(town.run, sheet.assign(destroyed=[1, 0, None]))
-    assert any('tell": 1.' in note for note in first.notes)
+    assert any("stay unanswered: 1." in note for note in first.notes)
     second = import_labels(town.run, sheet.assign(destroyed=[1, 1, 0]))
     assert any(f"opposite answer: 1 ({sheet['id'][1]!r})" in note for note in second.notes)
 
@@ -83,11 +83,82 @@ def test_an_export_reads_back_as_the_same_labels(town, tmp_path, name):
     assert labels_of(town.rank(labels=tmp_path / name)) == given.set_index("id")["destroyed"].to_dict()
 
 
+def test_grades_sources_labellers_and_times_survive_export_and_import(town, tmp_path):
+    given = pd.DataFrame(
+        {
+            "id": town.truth.index[-6:],
+            "destroyed": ["Destroyed", "Severe", "possibly damaged", "0", "not a building", "can't tell"],
+            "source": ["field", "imagery", None] * 2,
+            "labeller": ["Ayşe", None] * 3,
+            "time": "2023-02-08T10:00:00+03:00",
+        }
+    )
+    import_labels(town.run, given)
+    exported = export_labels(town.run, tmp_path / "mine.csv")
+    assert exported["grade"].tolist() == [
+        "destroyed",
+        "damaged",
+        "possibly damaged",
+        "intact",
+        "not a building",
+        "can't tell",
+    ]
+    assert exported["labeller"].tolist() == ["Ayşe", ""] * 3
+    pd.testing.assert_frame_equal(pd.DataFrame(exported[["source", "time"]]), given[["source", "time"]])
+    (town.run / "labels.sqlite").unlink()
+    import_labels(town.run, tmp_path / "mine.csv")
+    pd.testing.assert_frame_equal(export_labels(town.run), exported)
+
+
+def test_a_field_report_outranks_imagery_and_every_disagreement_is_listed(town):
+    visited, disputed, corrected = ids = town.truth.index[-3:]
+
+    def report(grades, **origin):
+        import_labels(town.run, pd.DataFrame({"id": ids, "destroyed": grades}), **origin)
+
+    report(["intact", None, None], labeller="team", source="field")
+    report(["destroyed"] * 3, labeller="Ana")
+    report([None, "intact", None], labeller="Ben")
+    report([None, "can't tell", "intact"], labeller="Ana")
+    assert labels_of(town.rank()) == {visited: 0, corrected: 0}
+    listed = pd.read_csv(town.run / "disagreements.csv").groupby("id")
+    assert listed["grade_used"].first().to_dict() == {visited: "intact", disputed: "can't tell", corrected: "intact"}
+    assert listed["labeller"].agg(list)[disputed] == ["Ana", "Ben"]
+
+
+def test_an_import_is_listed_and_withdrawn_as_a_whole(town, toprank, tmp_path):
+    first = town.answers(town.truth.index[:20])
+    import_labels(town.run, first)
+    first[:3].assign(destroyed=1 - first["destroyed"]).to_csv(tmp_path / "oops.csv", index=False)
+    assert "as import 2" in toprank("damage", "import-labels", town.run, tmp_path / "oops.csv").stdout
+    assert "oops.csv" in toprank("damage", "list-imports", town.run).stdout
+    assert "withdrawn: 3." in toprank("damage", "withdraw-labels", town.run, "--import", 2).stdout
+    assert labels_of(town.rank()) == town.truth[:20].to_dict()
+    assert list_imports(town.run)[["labels", "withdrawn"]].to_numpy().tolist() == [[20, 0], [3, 3]]
+    for wrong in ({"import_number": 3}, {"labeller": "nobody"}, {}):
+        with pytest.raises(InputError):
+            withdraw_labels(town.run, **wrong)
+
+
+def test_several_files_are_merged_and_a_rerun_without_one_says_so(town, tmp_path):
+    files = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for start, file in enumerate(files):
+        town.answers(town.truth.index[start::2]).to_csv(file, index=False)
+    assert labels_of(town.rank(labels=files)) == town.truth.to_dict()
+    assert "labels from b.csv, and this one leaves" in town.rank(labels=files[0]).summary["notes"][0]
+    assert not any("leaves them out" in note for note in town.rank(labels=files[0]).summary["notes"])
+    with pytest.raises(InputError, match="describe labels"):
+        town.rank(positive=["Destroyed"])
+
+
 def test_an_export_goes_only_to_a_file_that_suits_it(town):
     with pytest.raises(InputError, match=r"\.csv or a \.gpkg"):
         export_labels(town.run, town.run / "labels.sqlite")
     with pytest.raises(InputError, match="replaces"):
         export_labels(town.run, town.run / "buildings.csv")
+    (town.run / "theirs.csv").write_text("an afternoon's work")
+    with pytest.raises(InputError, match="did not write it"):
+        export_labels(town.run, town.run / "theirs.csv")
 
 
 def test_labels_can_be_exported_from_their_file_alone(town, tmp_path):

@@ -9,9 +9,9 @@ from toprank.damage.labels.store import LabelStore
 from toprank.errors import InputError
 
 
-def answer(token, destroyed=1):
-    place = {"id": "a'; DROP TABLE answers; --", "longitude": 1.0, "latitude": 2.0, "side": 9.0}
-    return pd.DataFrame([place | {"destroyed": destroyed, "chosen_by": "map", "token": token}])
+def answer(token, grade="destroyed"):
+    building = {"id": "a'; DROP TABLE answers; --", "longitude": 1.0, "latitude": 2.0, "side": 9.0}
+    return pd.DataFrame([building | {"grade": grade, "labeller": "me", "chosen_by": "map", "token": token}])
 
 
 def test_reading_creates_no_file(tmp_path):
@@ -21,18 +21,18 @@ def test_reading_creates_no_file(tmp_path):
 
 def test_a_repeat_is_saved_once_and_undo_deletes_nothing(tmp_path):
     store = LabelStore(tmp_path)
-    for token, value in (("first", 1), ("second", 0), ("second", 0)):
-        store.add_answers(answer(token, value), "me")
-    assert store.answers()["destroyed"].tolist() == [1, 0]
+    for token, value in (("first", "destroyed"), ("second", "intact"), ("second", "intact")):
+        store.add_answers(answer(token, value))
+    assert store.answers()["grade"].tolist() == ["destroyed", "intact"]
     store.undo("second")
-    assert store.answers()["destroyed"].tolist() == [1]
+    assert store.answers()["grade"].tolist() == ["destroyed"]
     with closing(sqlite3.connect(store.path)) as database:
         assert database.execute("SELECT count(*) FROM answers").fetchone() == (2,)
 
 
 def test_writers_at_once_lose_nothing(tmp_path):
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda number: LabelStore(tmp_path).add_answers(answer(str(number)), "me"), range(30)))
+        list(pool.map(lambda number: LabelStore(tmp_path).add_answers(answer(str(number))), range(30)))
     assert len(LabelStore(tmp_path).answers()) == 30
 
 
@@ -44,5 +44,5 @@ def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
         store.answers()
     store.path.write_bytes(b"not a database" * 100)
     with pytest.raises(InputError, match="restore it"):
-        store.add_answers(answer("one"), "me")
+        store.add_answers(answer("one"))
     assert store.path.read_bytes() == b"not a database" * 100

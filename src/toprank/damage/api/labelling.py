@@ -1,52 +1,91 @@
-"""`toprank damage label`, `suggest`, `import-labels` and `export-labels` as functions."""
+"""`toprank damage label` and its companions as functions."""
 
 import getpass
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 
-from toprank.damage.audit.count import estimate
+from toprank.damage.api.rerun import update_outputs
 from toprank.damage.labelling import exchange
+from toprank.damage.labelling.exchange import Imported
 from toprank.damage.labelling.session import Session
 from toprank.damage.labels.building_index import BuildingIndex
-from toprank.damage.labels.store import ChosenBy, LabelStore
+from toprank.damage.labels.files import LabelOptions
+from toprank.damage.labels.store import ChosenBy, LabelStore, Source
 from toprank.damage.outputs.run_outputs import RUN_FILES
+from toprank.damage.vectors.text import listed
 from toprank.errors import InputError
-from toprank.io.files import refuse_to_overwrite
+from toprank.io.files import atomic_export, local_path, refuse_to_overwrite
 
 
-@dataclass(frozen=True)
-class Imported:
-    counts: dict[str, int]
-    """The file's labels, counted as in `summary.json`."""
-    estimate: dict[str, Any] | None
-    """As in `summary.json`, once an audit or the labels allow one."""
-    notes: list[str]
+def suggest_labels(run: str | Path, n: int = 10, *, teams: int | None = None) -> pd.DataFrame:
+    """Choose the buildings to label next by active learning, and record in the RUN that the model chose them.
 
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+    n : int, default=10
+        How many buildings.
+    teams : int, optional
+        Split them into this many equal, compact groups, numbered from 1 in a column `team`.
 
-def suggest_labels(run: str | Path, n: int = 10) -> pd.DataFrame:
-    """The `n` buildings to label next, as a table to fill in. They are recorded in `run` as picked by the model."""
-    if n < 1:
-        raise InputError(f"`n` takes a number of buildings, 1 or more. Got {n}.")
-    session = Session(run)
-    rows = session.picks(session.known(), n)
-    session.store.add_picks(session.building_index.records(rows))
-    return exchange.sheet(session, rows, ChosenBy.MODEL)
+    Returns
+    -------
+    DataFrame
+        `id`, an empty `destroyed` to fill in, `longitude` and `latitude` in degrees, and `chosen_by`.
 
-
-def draw_audit(run: str | Path, n: int = 200, *, seed: int | None = None, redraw: bool = False) -> pd.DataFrame:
-    """A random sample of `n` unlabelled buildings, stratified by score, as a table to fill in.
-
-    While an audit is under way this returns what is left of it, unless `redraw` abandons it.
+    Examples
+    --------
+    >>> from toprank import suggest_labels
+    >>> suggest_labels("demo", 4, teams=2)["team"].tolist()
+    [1, 1, 2, 2]
     """
-    session = Session(run)
-    known = session.known()
-    return exchange.sheet(session, session.audit(known, n, seed, redraw).unanswered(known), ChosenBy.AUDIT)
+    _require_positive(n=n, teams=teams)
+    session = Session(local_path(run))
+    rows = session.suggestions(session.labels(), n)
+    session.store.add_suggestions(session.index.records(rows))
+    return exchange.sheet(session, rows, ChosenBy.MODEL, teams)
+
+
+def draw_audit(
+    run: str | Path, n: int = 200, *, seed: int | None = None, redraw: bool = False, teams: int | None = None
+) -> pd.DataFrame:
+    """Draw a random sample of unlabelled buildings, stratified by the delivered ranking, to count the damage.
+
+    While an audit is under way this returns what is left of it. If finished audits leave ranked ground uncovered,
+    it draws from that ground alone.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+    n : int, default=200
+        How many buildings, 10 or more.
+    seed : int, optional
+        Makes the draw repeatable.
+    redraw : bool, default=False
+        Abandon any unfinished audit, and draw from all the ground.
+    teams : int, optional
+        As for `suggest_labels`.
+
+    Returns
+    -------
+    DataFrame
+        As for `suggest_labels`.
+
+    Examples
+    --------
+    >>> from toprank import draw_audit
+    >>> len(draw_audit("demo", 50, seed=1, redraw=True))
+    50
+    """
+    _require_positive(teams=teams)
+    session = Session(local_path(run))
+    rows = session.audit(n, seed, redraw).unanswered(session.labels())
+    return exchange.sheet(session, rows, ChosenBy.AUDIT, teams)
 
 
 def import_labels(
@@ -54,44 +93,211 @@ def import_labels(
     labels: str | Path | pd.DataFrame,
     *,
     labeller: str | None = None,
+    source: str | None = None,
+    trust_labels: bool = False,
     label_field: str | None = None,
     positive: Sequence[str] | None = None,
     negative: Sequence[str] | None = None,
     labels_layer: str | None = None,
     crs: str | None = None,
 ) -> Imported:
-    """Save labels in `run`, where every later ranking uses them. They are read as `rank_damage` reads its `labels`."""
-    session = Session(run)
-    how = {"field": label_field, "positive": positive or (), "negative": negative or (), "layer": labels_layer}
-    read = exchange.import_answers(session, labels, labeller or getpass.getuser(), crs=crs, **how)
-    known = session.known()
-    found = estimate(session.audits, known, ranked=~np.isnan(session.state.scores))
-    return Imported(read.counts, found.count, read.notes + known.notes + found.notes)
+    """Save labels in a RUN, where every later ranking uses them.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+    labels : path or DataFrame
+        Anything that `rank_damage` takes as `labels`. A blank is no answer.
+    labeller : str, optional
+        Who made the labels, where the file does not say.
+    source : {"imagery", "field"}, optional
+        What they were made from, where the file does not say. A field report outranks other labels.
+    trust_labels : bool, default=False
+        Save the labels even if they contradict the images.
+    label_field, positive, negative, labels_layer, crs : optional
+        As for `rank_damage`.
+
+    Returns
+    -------
+    Imported
+        The import's `number`, the file's `counts`, the `estimate` as in summary.json or None, and `notes`.
+
+    Raises
+    ------
+    ToprankError
+        If the file cannot be read, or contradicts the images. Nothing is then saved.
+
+    Examples
+    --------
+    >>> from toprank import import_labels, suggest_labels
+    >>> sheet = suggest_labels("demo", 2).assign(destroyed=["destroyed", "can't tell"])
+    >>> import_labels("demo", sheet, labeller="Team 1", source="field").counts["destroyed"]
+    1
+    """
+    if source is not None and (source := source.strip().lower()) not in list(Source):
+        raise InputError(f"`source` takes {' or '.join(Source)}. Got {source}.")
+    options = LabelOptions(
+        labels=[labels],
+        label_field=label_field,
+        positive=positive,
+        negative=negative,
+        labels_layer=labels_layer,
+        trust_labels=trust_labels,
+    )
+    return exchange.import_answers(Session(local_path(run)), options, crs, labeller, source)
+
+
+def list_imports(run: str | Path) -> pd.DataFrame:
+    """List the files of labels that have been imported into a RUN.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+
+    Returns
+    -------
+    DataFrame
+        Each import's `number`, `time` (UTC), `file` and `labellers`; how many `labels` it held, how many of them said
+        `destroyed`, and how many have been `withdrawn`.
+
+    Examples
+    --------
+    >>> from toprank import list_imports
+    >>> list_imports("demo").columns[0]
+    'number'
+    """
+    return _store(run).imports()
+
+
+def withdraw_labels(run: str | Path, *, import_number: int | None = None, labeller: str | None = None) -> int:
+    """Withdraw a whole import, or all of one labeller's labels. Any labels that they replaced stand again.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+    import_number : int, optional
+        From `list_imports`, or from the result of `import_labels`.
+    labeller : str, optional
+        In place of `import_number`.
+
+    Returns
+    -------
+    int
+        How many labels were withdrawn. They stay in labels.sqlite, marked.
+
+    Examples
+    --------
+    >>> from toprank import import_labels, suggest_labels, withdraw_labels
+    >>> imported = import_labels("demo", suggest_labels("demo", 3).assign(destroyed=1))
+    >>> withdraw_labels("demo", import_number=imported.number)
+    3
+    """
+    store = _store(run)
+    if import_number is not None and labeller is None:
+        if import_number not in store.imports()["number"].tolist():
+            raise InputError(f"{run} has no import {import_number}. `toprank damage list-imports` shows the numbers.")
+        return store.withdraw_import(import_number)
+    if labeller is not None and import_number is None:
+        if labeller not in (names := store.answers()["labeller"].unique().tolist()):
+            raise InputError(
+                f"No label in {run} is by {labeller!r}. The labellers are {listed(filter(None, names), 30)}."
+            )
+        return store.withdraw_labeller(labeller)
+    raise InputError("Give either `import_number` or `labeller`. `toprank damage list-imports` shows the imports.")
 
 
 def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDataFrame:
-    """The labels saved in `run`, written to `file` (.csv or .gpkg) if one is named."""
+    """Get the labels that are saved in a RUN, and write them to a file if one is named.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`, or any folder that holds its labels.sqlite.
+    file : path, optional
+        A .csv or .gpkg file. Only an unchanged earlier export is replaced.
+
+    Returns
+    -------
+    GeoDataFrame
+        A row for each label that nothing has replaced: `id`, `destroyed` (1, 0, or missing for other grades),
+        `longitude` and `latitude` in degrees, `time`, `labeller`, `chosen_by`, `grade` and `source`.
+
+    Examples
+    --------
+    >>> from toprank import export_labels
+    >>> "grade" in export_labels("demo", "labels.gpkg")
+    True
+    """
     if file is not None and Path(file).suffix.lower() not in exchange.EXPORT_SUFFIXES:
         raise InputError(f"Labels are exported to a .csv or a .gpkg file. Got {file}.")
-    refuse_to_overwrite([file], run, RUN_FILES)
-    store = LabelStore(run)
+    run = local_path(run)
+    refuse_to_overwrite([file], run, (*RUN_FILES, *exchange.LABEL_FILES))
+    store = _store(run)
     try:
-        building_index = Session(run).building_index
+        index = Session(run).index
     except InputError:
         # Labels cannot be made again, so getting them out must not depend on the cache or the imagery.
-        if not store.path.exists():
-            raise
-        building_index = BuildingIndex.last_seen_in(store.answers())
-    answers = exchange.saved_answers(store, building_index)
+        index = BuildingIndex.last_seen_in(store.answers())
+    answers = exchange.saved_answers(store, index)
     if file is not None:
-        exchange.write_answers(answers, Path(file))
+        with atomic_export(local_path(file), run) as scratch:
+            exchange.write_answers(answers, scratch)
     return answers
 
 
 def serve_labelling(
-    run: str | Path, *, port: int | None = None, labeller: str | None = None, on_ready: Callable[[str], object] = print
+    run: str | Path,
+    *,
+    port: int | None = None,
+    labeller: str | None = None,
+    share: bool = False,
+    host: str | None = None,
+    on_ready: Callable[[str], object] = print,
 ) -> None:
-    """Serve the labelling page on this machine until interrupted. `on_ready` gets its address."""
+    """Serve the labelling page until interrupted. Every request needs the token in its link.
+
+    Parameters
+    ----------
+    run : path
+        The `out` folder of `rank_damage`.
+    port : int, optional
+        By default 8765, or any if that is taken.
+    labeller : str, optional
+        The name that the page starts with. By default the login. A shared page asks each person for theirs.
+    share : bool, default=False
+        Let in colleagues on the local network, over plain HTTP.
+    host : str, optional
+        With `share`, the one IPv4 address of this machine to listen on. By default, all of them.
+    on_ready : callable, default=print
+        Called with the link for this machine, and then with any further links for colleagues.
+
+    Examples
+    --------
+    >>> from toprank import serve_labelling
+    >>> serve_labelling("demo", share=True)  # doctest: +SKIP
+    """
+    from toprank.damage.labelling.links import EVERY_INTERFACE, LOOPBACK
     from toprank.damage.labelling.server import serve
 
-    serve(Path(run), port, labeller or getpass.getuser(), on_ready)
+    if host is not None and not share:
+        raise InputError("`host` says where to share the page. Give `share` too.")
+    if share and labeller:
+        raise InputError("A shared page asks each person for their name. Leave out `labeller`.")
+    address, name = (host or EVERY_INTERFACE, "") if share else (LOOPBACK, labeller or getpass.getuser())
+    serve(local_path(run), address, port, name, update_outputs, on_ready)
+
+
+def _store(run: str | Path) -> LabelStore:
+    store = LabelStore(local_path(run))
+    if not store.path.exists() and not store.path.with_name("summary.json").exists():
+        raise InputError(f"{run} holds no finished ranking and no labels. Run `toprank damage rank` into it first.")
+    return store
+
+
+def _require_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 1:
+            raise InputError(f"`{name}` takes a number, 1 or more. Got {number}.")

@@ -1,17 +1,19 @@
-"""The number of destroyed buildings, from an audit or from labels that cover the area."""
+"""The number of destroyed buildings, from audits or from labels that cover the area."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from toprank.damage.audit.audits import ALREADY_ANSWERED, NOT_RANKED, Audit, Audits
+from toprank.damage.audit.audits import ALREADY_ANSWERED, MIN_RESPONSE_RATE, Audit, Audits, not_audited
 from toprank.damage.audit.design import STRATUM_ENDS, TOP_SHARES
 from toprank.damage.audit.stratified import Figure, Tally
 from toprank.damage.core import Mask, Values
 from toprank.damage.labels.merging import LabelSet
 
-_COVERED = 0.9
+_STRATA = len(STRATUM_ENDS)
+_NONE = Figure(0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -19,130 +21,160 @@ class Estimate:
     count: dict[str, Any] | None = None
     """`estimate` in summary.json."""
     audit: dict[str, Any] | None = None
-    """`audit` in summary.json."""
+    """`audit` in summary.json: the largest of those that the count rests on."""
     probabilities: Values | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def estimate(audits: Audits, known: LabelSet, ranked: Mask) -> Estimate:
-    usable, under_way = audits.usable(known), audits.open(known)
-    notes = []
-    if under_way and under_way is not usable:
+def estimate(audits: Audits, labels: LabelSet, ranked: Mask) -> Estimate:
+    finished, under_way = audits.finished(labels), audits.under_way(labels)
+    notes = [
+        f"Footprints that have changed or gone since audit {audit.number} was drawn: {audit.gone:,}."
+        for audit in finished
+        if audit.gone
+    ]
+    if under_way and not under_way.is_finished(labels):
         size = len(under_way.sample)
         notes.append(
-            f"Audit {under_way.number} has {size - len(under_way.unanswered(known)):,} of its {size:,} answers, and "
-            "gives no figures yet. A building that cannot be judged is answered with a blank."
+            f"Audit {under_way.number} has {size - len(under_way.unanswered(labels)):,} of its {size:,} answers, and "
+            f'gives no figures until it has {MIN_RESPONSE_RATE:.0%}. A blank is no answer: write "can\'t tell" for a '
+            "building that cannot be judged."
         )
-    if usable and usable.gone:
-        notes.append(f"Footprints that have changed or gone since audit {usable.number} was drawn: {usable.gone:,}.")
-    found = _from_audit(usable, known) if usable else Estimate()
-    census = _from_census(known, ranked)
-    if census and (found.count is None or _span(census) <= _span(found.count)):
-        return Estimate(census, found.audit, known.values, notes)
-    if found.count and (confirmed := known.counts["destroyed"]) > round(found.count["destroyed"]["value"]):
-        notes.append(
-            f"Labels given since the audit bring the confirmed collapses to {confirmed:,}, which is above its "
-            "estimate. A new audit would count them."
-        )
-    return Estimate(found.count, found.audit, found.probabilities, notes)
+    audited = _from_audits(finished, labels, ranked) if finished else Estimate()
+    census = _from_census(labels, ranked)
+    if census and (audited.count is None or _width(census) <= _width(audited.count)):
+        return Estimate(census, audited.audit, labels.destroyed, notes)
+    return Estimate(audited.count, audited.audit, audited.probabilities, notes + audited.notes)
 
 
-def _span(count: dict[str, Any]) -> int:
+def _width(count: dict[str, Any]) -> int:
     return int(count["with_unknown"]["high"] - count["with_unknown"]["low"])
 
 
-def _described(source: str, destroyed: Figure, cant_tell: Figure, at_most: float, unseen: int) -> dict[str, Any]:
+def _from_census(labels: LabelSet, ranked: Mask) -> dict[str, Any] | None:
+    clear = ~np.isnan(labels.destroyed)
+    if labels.answered[ranked].mean() < MIN_RESPONSE_RATE or clear[ranked].mean() < 0.5:
+        return None
+    destroyed, unclear = labels.counts["destroyed"], int((ranked & ~clear).sum())
+    unseen = int((~ranked & ~clear).sum())
     return {
-        "source": source,
-        "destroyed": destroyed.as_counts(),
-        "cant_tell": cant_tell.as_counts(),
+        "source": "labels",
+        "buildings": int(clear.sum()),
+        "destroyed": _NONE.plus(destroyed).as_counts(),
+        "cant_tell": _NONE.plus(unclear).as_counts(),
+        "not_audited": 0,
         "unseen": unseen,
-        "with_unknown": {"low": int(destroyed.low), "high": int(at_most) + unseen},
+        "with_unknown": {"low": destroyed, "high": destroyed + unclear + unseen},
     }
 
 
-def _from_census(known: LabelSet, ranked: Mask) -> dict[str, Any] | None:
-    labelled = ~np.isnan(known.values)
-    # A survey may list every building and leave many grades open. One that maps only what fell is no census.
-    surveyed = (known.answered | known.supplied.listed)[ranked].mean() >= _COVERED and (known.values == 0).any()
-    if labelled[ranked].mean() < (0.5 if surveyed else _COVERED):
-        return None
-    destroyed, unsure = int((known.values == 1).sum()), int((ranked & ~labelled).sum())
-    exact = Figure(0, 0, 0).plus
-    return _described("labels", exact(destroyed), exact(unsure), destroyed + unsure, int((~ranked & ~labelled).sum()))
+def _from_audits(audits: list[Audit], labels: LabelSet, ranked: Mask) -> Estimate:
+    """Audits of separate ground add up as one sample with all their strata."""
+    values, strata = labels.destroyed, np.full(len(ranked), -1)
+    for position, audit in enumerate(audits):
+        values = np.where(labels.answered | ~np.isnan(values), values, audit.from_files)
+        strata = np.where(audit.strata >= 0, audit.strata + position * _STRATA, strata)
+    destroyed, unclear, outside = values == 1, np.isnan(values), not_audited(audits, labels)
+    sample = np.concatenate([audit.sample for audit in audits])
+    answered = sample[labels.answered[sample]]
+
+    def by_stratum(which: Mask | NDArray[np.intp] | slice) -> NDArray[np.intp]:
+        return np.bincount(strata[which] + 1, minlength=len(audits) * _STRATA + 1)[1:]
+
+    def tally(hits: Mask, rows: NDArray[np.intp] = answered) -> Tally:
+        return Tally(by_stratum(slice(None)), by_stratum(rows), by_stratum(rows[hits[rows]]))
+
+    def total(hits: Mask, rows: NDArray[np.intp] = answered) -> Figure:
+        """Outside the strata nothing is extrapolated."""
+        return tally(hits, rows).total().plus(int((hits & (strata < 0) & ~outside).sum()))
+
+    sampled, confirmed = total(destroyed), int(destroyed.sum())
+    figure = sampled.at_least(confirmed)
+    cant_tell = total(unclear) if unclear[answered].any() else _NONE.plus((unclear & (strata < 0) & ~outside).sum())
+    # The unanswered few are left out of the estimate, but any of them may be destroyed.
+    at_most = max(total(values != 0, sample).high, figure.high)
+    count = {
+        "source": "audit",
+        "audits": [audit.number for audit in audits],
+        "buildings": int((~outside).sum()),
+        "destroyed": figure.as_counts(),
+        "cant_tell": cant_tell.as_counts(),
+        "not_audited": int((outside & ranked).sum()),
+        "unseen": int((outside & ~ranked).sum()),
+        "with_unknown": {"low": int(figure.low), "high": int(at_most + outside.sum())},
+    }
+
+    # A building labelled since the draw takes its own label, and the rest share what is left of the count.
+    left = np.maximum(tally(destroyed).expected - by_stratum(destroyed), 0)
+    left *= (figure.value - confirmed) / max(left.sum(), 1e-9)
+    rates = np.minimum(left / np.maximum(by_stratum(unclear), 1), 1)
+    probabilities = np.where(unclear & (strata >= 0), rates[strata], values)
+
+    notes = []
+    if count["not_audited"]:
+        notes.append(
+            f"No audit covers {count['not_audited']:,} of the ranked buildings, so the count leaves them out. "
+            "`toprank damage suggest RUN --audit`, or Audit in the page, now draws from them alone and adds the two."
+        )
+    if confirmed > round(sampled.value):
+        notes.append(
+            f"Labels given since the audit bring the confirmed collapses to {confirmed:,}, which is above its "
+            "estimate, so the count is raised to that. A new audit would give a better one."
+        )
+    facts = _audit_facts(audits[0], tally(destroyed)[:_STRATA], labels)
+    return Estimate(count, facts, probabilities, notes)
 
 
-def _from_audit(audit: Audit, known: LabelSet) -> Estimate:
-    labels = np.where(known.answered, known.values, audit.supplied)
-    unsure = np.isnan(labels)
+def _audit_facts(audit: Audit, destroyed: Tally, labels: LabelSet) -> dict[str, Any]:
+    def top(strata: int, share: float) -> dict[str, Any]:
+        buildings, recall = int(destroyed.sizes[:strata].sum()), destroyed.share_in_first(strata)
+        return {
+            "share": share,
+            "buildings": buildings,
+            "precision": destroyed[:strata].total().over(buildings).as_shares(),
+            "recall": recall and recall.as_shares(),
+        }
 
-    def by_stratum(strata: np.ndarray) -> np.ndarray:
-        return np.bincount(strata[strata >= 0], minlength=len(STRATUM_ENDS))
-
-    sampled = audit.strata[audit.sample]
-    sizes, drawn = by_stratum(audit.strata), by_stratum(sampled)
-
-    def tally(hits: Mask) -> Tally:
-        return Tally(sizes, drawn, by_stratum(sampled[hits[audit.sample]]))
-
-    # Outside the strata nothing is extrapolated: each building is known, or it widens the range.
-    before, unseen = audit.strata == ALREADY_ANSWERED, (audit.strata == NOT_RANKED) & unsure
-    certain, known_unsure = int(((labels == 1) & (audit.strata < 0)).sum()), int((before & unsure).sum())
-    destroyed = tally(labels == 1)
-    count = _described(
-        "audit",
-        destroyed.total().plus(certain),
-        tally(unsure).total().plus(known_unsure) if unsure[audit.sample].any() else Figure(0, 0, 0).plus(known_unsure),
-        tally(labels != 0).total().high + certain + known_unsure,
-        int(unseen.sum()),
-    )
-    facts = {
+    sizes, unanswered = destroyed.sizes, len(audit.unanswered(labels))
+    return {
         "number": audit.number,
         "drawn": audit.drawn,
         "size": len(audit.sample),
         "destroyed": int(destroyed.hits.sum()),
-        "cant_tell": int(unsure[audit.sample].sum()),
+        "cant_tell": int(np.isnan(labels.destroyed[audit.sample]).sum()) - unanswered,
+        "unanswered": unanswered,
         "drawn_from": int(sizes.sum()),
-        "already_answered": int(before.sum()),
-        "strata": {"buildings": sizes.tolist(), "drawn": drawn.tolist(), "destroyed": destroyed.hits.tolist()},
-        "top": [_top(destroyed, strata, share) for strata, share in enumerate(TOP_SHARES, 1) if sizes[:strata].any()],
+        "already_answered": int((audit.strata == ALREADY_ANSWERED).sum()),
+        "strata": {
+            "buildings": sizes.tolist(),
+            "drawn": destroyed.drawn.tolist(),
+            "destroyed": destroyed.hits.tolist(),
+        },
+        "top": [top(strata, share) for strata, share in enumerate(TOP_SHARES, 1) if sizes[:strata].any()],
     }
-
-    # A building labelled since then takes its own label, and the rest of its stratum share what is left.
-    left = np.maximum(destroyed.expected - by_stratum(audit.strata[labels == 1]), 0)
-    rates = np.where(drawn > 0, np.minimum(left / np.maximum(by_stratum(audit.strata[unsure]), 1), 1), np.nan)
-    return Estimate(count, facts, np.where(unsure & (audit.strata >= 0), rates[audit.strata], labels))
-
-
-def _top(destroyed: Tally, strata: int, share: float) -> dict[str, Any]:
-    buildings, recall = int(destroyed.sizes[:strata].sum()), destroyed.share_in_first(strata)
-    return {
-        "share": share,
-        "buildings": buildings,
-        "precision": destroyed[:strata].total().over(buildings).as_shares(),
-        "recall": recall and recall.as_shares(),
-    }
-
-
-def _are_destroyed(count: float) -> str:
-    return "1 building is destroyed" if round(count) == 1 else f"{count:,.0f} buildings are destroyed"
 
 
 def sentences(count: dict[str, Any]) -> list[str]:
     """The count in words, for the terminal and the pages."""
     destroyed, widest = count["destroyed"], count["with_unknown"]
+    value = round(destroyed["value"])
+    are_destroyed = "1 building is destroyed" if value == 1 else f"{value:,} buildings are destroyed"
     if count["source"] == "audit":
+        audits = "the audit covers" if len(count["audits"]) == 1 else f"{len(count['audits'])} audits cover"
         first = (
-            f"About {_are_destroyed(destroyed['value'])} "
-            f"(95% interval {destroyed['low']:,} to {destroyed['high']:,}), by the audit."
+            f"About {are_destroyed} (95% interval {destroyed['low']:,} to {destroyed['high']:,}), among the "
+            f"{count['buildings']:,} that {audits}."
         )
-        unsure = f"about {count['cant_tell']['value']:,.0f} where one can't tell"
+        unclear = f"about {count['cant_tell']['value']:,.0f} where one can't tell"
     else:
-        first = f"{_are_destroyed(destroyed['value'])}, by labels that cover the area."
-        unsure = f"{count['cant_tell']['low']:,} with no clear label"
-    unknown = [unsure] * bool(count["cant_tell"]["high"]) + [f"{count['unseen']:,} not assessed"] * bool(
-        count["unseen"]
-    )
-    if not unknown:
+        first = f"{are_destroyed}, among the {count['buildings']:,} that have a clear label."
+        unclear = f"{count['cant_tell']['low']:,} with no clear label"
+    unknown = {
+        f"{count['not_audited']:,} on ground that no audit covers": count["not_audited"],
+        unclear: count["cant_tell"]["high"],
+        f"{count['unseen']:,} not assessed": count["unseen"],
+    }
+    if not any(unknown.values()):
         return [first]
-    return [first, f"Allowing for {' and '.join(unknown)}, the range is {widest['low']:,} to {widest['high']:,}."]
+    allowed = " and ".join(phrase for phrase, buildings in unknown.items() if buildings)
+    return [first, f"Allowing for {allowed}, the range is {widest['low']:,} to {widest['high']:,}."]

@@ -7,7 +7,7 @@ STRATUM_ENDS = np.array([0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 1])
 """Where each stratum ends, as a share of the ranking."""
 TOP_SHARES = (0.05, 0.1, 0.2)
 """The tops whose precision and recall are estimated. They are the first one, two and three strata."""
-SMALLEST_AUDIT = 10
+MIN_AUDIT_SIZE = 10
 # A steeper fall would suit a good ranking better, and leave a poor one or a quiet district with wide intervals.
 _DENSITY = np.array([3, 3, 3, 2.3, 1.7, 1.2, 1])
 

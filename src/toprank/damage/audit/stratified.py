@@ -1,7 +1,7 @@
 """Totals from a stratified sample, with intervals that hold when hits are rare or absent.
 
 The point is the Horvitz-Thompson total. For the upper end, each stratum's unsampled buildings follow a
-beta-binomial from its own sample, with part of one more hit added to the stratum where that matters most. Their sum
+beta-binomial from its own sample, with a pseudo-count of 0.75 hits in the stratum where that matters most. Their sum
 is taken as a scaled beta with the same mean and variance. The lower end is the same with misses. With one stratum
 this lies between the mid-p and the exact interval; a normal interval would have no width when nothing is found.
 """
@@ -14,7 +14,7 @@ import scipy
 from numpy.typing import NDArray
 
 _TAIL = 0.025
-_ADVERSE_HIT = 0.75
+_PSEUDO_COUNT = 0.75
 _STEPS = (np.arange(200) + 0.5) / 200
 
 Counts = NDArray[np.intp]
@@ -27,14 +27,17 @@ class Figure(NamedTuple):
     low: float
     high: float
 
-    def plus(self, known: float) -> "Figure":
-        return Figure(*(part + known for part in self))
+    def plus(self, exact: float) -> "Figure":
+        return Figure(*(part + exact for part in self))
+
+    def at_least(self, floor: float) -> "Figure":
+        return Figure(*(max(part, floor) for part in self))
 
     def over(self, whole: float) -> "Figure":
         return Figure(*(part / whole for part in self))
 
     def as_counts(self) -> dict[str, float]:
-        return {"value": round(self.value, 1), "low": int(self.low), "high": int(self.high)}
+        return {"value": round(float(self.value), 1), "low": int(self.low), "high": int(self.high)}
 
     def as_shares(self) -> dict[str, float]:
         return {name: round(part, 3) for name, part in self._asdict().items()}
@@ -58,7 +61,8 @@ class Tally:
 
     def total(self) -> Figure:
         value, level = float(self.expected.sum()), np.array([1 - _TAIL])
-        low, high = np.floor(self._fewest(level)[0].round(2)), np.ceil(self._most(level)[0].round(2))
+        low = np.floor(self._lower_quantiles(level)[0].round(2))
+        high = np.ceil(self._upper_quantiles(level)[0].round(2))
         return Figure(value, float(min(low, np.floor(value))), float(max(high, np.ceil(value))))
 
     def share_in_first(self, strata: int) -> Figure | None:
@@ -71,25 +75,26 @@ class Tally:
             return float(np.quantile(inside[:, None] / np.maximum(inside[:, None] + outside, 1e-9), level))
 
         value = float(top.expected.sum() / self.expected.sum())
-        low = end(top._fewest(_STEPS), rest._most(_STEPS), _TAIL)
-        high = end(top._most(_STEPS), rest._fewest(_STEPS), 1 - _TAIL)
+        low = end(top._lower_quantiles(_STEPS), rest._upper_quantiles(_STEPS), _TAIL)
+        high = end(top._upper_quantiles(_STEPS), rest._lower_quantiles(_STEPS), 1 - _TAIL)
         return Figure(value, min(low, value), max(high, value))
 
-    def _fewest(self, levels: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray(self.sizes.sum() - Tally(self.sizes, self.drawn, self.drawn - self.hits)._most(levels))
+    def _lower_quantiles(self, levels: NDArray[np.float64]) -> NDArray[np.float64]:
+        misses = Tally(self.sizes, self.drawn, self.drawn - self.hits)
+        return np.asarray(self.sizes.sum() - misses._upper_quantiles(levels))
 
-    def _most(self, levels: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _upper_quantiles(self, levels: NDArray[np.float64]) -> NDArray[np.float64]:
         """Quantiles of the total, on the pessimistic side. A stratum with no sample may be all hits."""
         certain = self.hits.sum() + self.sizes[self.drawn == 0].sum()
         sampled = (self.drawn > 0) & (self.drawn < self.sizes)
         if not sampled.any():
             return np.full(len(levels), float(certain))
-        rest, extra = (self.sizes - self.drawn)[sampled], _ADVERSE_HIT * np.eye(sampled.sum())
+        rest, extra = (self.sizes - self.drawn)[sampled], _PSEUDO_COUNT * np.eye(sampled.sum())
         trials = self.drawn[sampled] + extra
         rate = (self.hits[sampled] + extra) / trials
         mean = (rate @ rest / rest.sum()).clip(1e-9, 1 - 1e-9)
         variance = (rate * (1 - rate) * (trials + rest) / (trials + 1)) @ rest / float(rest.sum()) ** 2
-        firmness = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-15) - 1, 1e-3)
-        shapes = mean * firmness, (1 - mean) * firmness
+        concentration = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-15) - 1, 1e-3)
+        shapes = mean * concentration, (1 - mean) * concentration
         worst = scipy.special.betaincinv(*shapes, 1 - _TAIL).argmax()
         return np.asarray(certain + rest.sum() * scipy.special.betaincinv(shapes[0][worst], shapes[1][worst], levels))

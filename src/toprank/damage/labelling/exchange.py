@@ -1,6 +1,6 @@
 """Labels on their way out to QGIS or the field, and back."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,89 +8,137 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
-from toprank.damage.core import Rows
+from toprank.damage.core import Rows, Values
 from toprank.damage.labelling.session import Session
-from toprank.damage.labels.building_index import PLACE_COLUMNS, BuildingIndex
-from toprank.damage.labels.merging import marked_as_model_selected
+from toprank.damage.labels.building_index import RECORD_COLUMNS, BuildingIndex, points_of
+from toprank.damage.labels.files import LabelOptions
+from toprank.damage.labels.merging import DISAGREEMENTS_FILE, LabelSet, replaced_answers
 from toprank.damage.labels.store import ChosenBy, LabelStore
 from toprank.damage.outputs.layers import write_layers
-from toprank.damage.vectors import Footprints, Labels, read_labels
+from toprank.damage.ranking.label_checks import ALARM, contradiction, picked_from_top, refusal
+from toprank.damage.vectors import Footprints, Grade
 from toprank.damage.vectors.text import listed
 from toprank.errors import InputError
-from toprank.io.files import atomic, write_csv
+from toprank.io.files import write_csv
 
 EXPORT_SUFFIXES = (".csv", ".gpkg")
+HELD_OUT_FILE = "held_out_scores.csv"
+LABEL_FILES = (HELD_OUT_FILE, DISAGREEMENTS_FILE)
+"""What `write_label_files` may add to a RUN."""
 
 
-def sheet(session: Session, rows: Rows, chosen_by: ChosenBy) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Imported:
+    number: int
+    """By which the import can be withdrawn."""
+    counts: dict[str, int]
+    """The file's labels, counted as in `summary.json`."""
+    estimate: dict[str, Any] | None
+    """As in `summary.json`, once an audit or the labels allow one."""
+    notes: list[str]
+
+
+def write_label_files(folder: Path, index: BuildingIndex, labels: LabelSet, held_out: Values | None) -> None:
+    if held_out is not None:
+        rows = np.flatnonzero(~np.isnan(held_out))
+        table = {"id": index.ids[rows], "destroyed": labels.values[rows].astype(int), "score": held_out[rows].round(6)}
+        write_csv(pd.DataFrame(table), folder / HELD_OUT_FILE)
+    if len(disagreements := labels.disagreements(index)):
+        write_csv(disagreements, folder / DISAGREEMENTS_FILE)
+
+
+def sheet(session: Session, rows: Rows, chosen_by: ChosenBy, teams: int | None) -> pd.DataFrame:
     """A table to fill in, which `rank --labels` and `import_answers` read as it is. It shows no score."""
-    table = session.building_index.records(rows).drop(columns="side").round(7).assign(chosen_by=chosen_by.value)
+    table = session.index.records(rows).drop(columns="side").round(7).assign(chosen_by=chosen_by.value)
     table.insert(1, "destroyed", pd.Series(index=table.index, dtype="Int8"))
-    return table
+    if teams is None:
+        return table
+    table["team"] = split_among_teams(session.features.footprints.centres[rows], teams) + 1
+    return table.sort_values("team", kind="stable", ignore_index=True)
 
 
-def saved_answers(store: LabelStore, building_index: BuildingIndex) -> gpd.GeoDataFrame:
-    """The standing answer for each building, under its present id. One whose footprint has gone is marked so."""
-    stored = store.answers()
-    stored["row"] = building_index.find(stored)
-    gone = stored["row"] < 0
-    table = stored[
-        ~np.where(gone, stored.duplicated(PLACE_COLUMNS, keep="last"), stored.duplicated("row", keep="last"))
-    ]
-    table = table.assign(
-        id=pd.Series(building_index.ids[table["row"]], table.index).mask(gone, "(gone) " + table["id"]),
-        destroyed=table["destroyed"].astype("Int8"),
-        **table[["longitude", "latitude"]].astype(float).round(7),
-    )[["id", "destroyed", "longitude", "latitude", "time", "labeller", "chosen_by"]].reset_index(drop=True)
-    points = gpd.points_from_xy(table["longitude"], table["latitude"], crs="EPSG:4326")
-    points[table["longitude"].isna().to_numpy()] = None
-    return gpd.GeoDataFrame(table, geometry=points)
+def split_among_teams(points: NDArray[np.floating[Any]], teams: int) -> NDArray[np.intp]:
+    """A team from 0 for each point. Cutting across the longer side each time gives compact, equal shares."""
+    team = np.zeros(len(points), np.intp)
+    if (teams := min(teams, len(points))) > 1:
+        order = np.argsort(points[:, np.ptp(points, axis=0).argmax()], kind="stable")
+        first, second = np.split(order, [len(points) * (teams // 2) // teams])
+        team[first] = split_among_teams(points[first], teams // 2)
+        team[second] = teams // 2 + split_among_teams(points[second], teams - teams // 2)
+    return team
+
+
+def saved_answers(store: LabelStore, index: BuildingIndex) -> gpd.GeoDataFrame:
+    """The answers that nothing has replaced, under the present ids. One whose footprint has gone is marked."""
+    answers = store.answers()
+    rows = index.find(answers)
+    gone = rows < 0
+    buildings = np.where(gone, len(index) + answers.groupby(RECORD_COLUMNS, dropna=False).ngroup(), rows)
+    table = answers.assign(
+        id=pd.Series(index.ids[rows], answers.index).mask(gone, "(gone) " + answers["id"].astype("str")),
+        destroyed=answers["grade"].map({Grade.DESTROYED.value: 1, Grade.INTACT.value: 0}).astype("Int8"),
+        **answers[["longitude", "latitude"]].astype(float).round(7),
+    )[~replaced_answers(answers, buildings)]
+    columns = ["id", "destroyed", "longitude", "latitude", "time", "labeller", "chosen_by", "grade", "source"]
+    table = table[columns].astype(dict.fromkeys(columns[4:], "str")).reset_index(drop=True)
+    return gpd.GeoDataFrame(table, geometry=points_of(table))
 
 
 def write_answers(answers: gpd.GeoDataFrame, path: Path) -> None:
     if path.suffix.lower() == ".csv":
         write_csv(answers.drop(columns="geometry"), path)
     else:
-        with atomic(path) as scratch:
-            write_layers(scratch, {"labels": answers})
+        write_layers(path, {"labels": answers})
 
 
-def import_answers(session: Session, source: str | Path | pd.DataFrame, labeller: str, **how: Any) -> Labels:
-    """Save a file's labels in the store. A blank is saved, as "can't tell", only where the building was asked for."""
-    footprints, known = _footprints(session), session.known()
-    labels = read_labels(source, footprints, **how)
-    if not labels.counts["rows"]:
-        raise InputError("The file holds no labels. Fill in its column `destroyed` with 1, 0 or blank.")
-    chosen_by = np.full(len(session.building_index), ChosenBy.FILE.value, object)
-    chosen_by[marked_as_model_selected(source, footprints, labels, how.get("crs"), how.get("layer"))] = (
-        ChosenBy.MODEL.value
-    )
-    offers = session.store.offers()
-    offered = session.building_index.find(offers)
-    chosen_by[offered[offered >= 0]] = offers["chosen_by"][offered >= 0]
-    blank = labels.answered & np.isin(np.arange(len(chosen_by)), offered) & ~known.answered
-    saved = known.stored[known.stored["row"] >= 0].drop_duplicates("row", keep="last")
-    fresh = ~np.isnan(labels.values) | blank
-    fresh[saved["row"][saved["destroyed"] == labels.values[saved["row"]]]] = False
-    rows = np.flatnonzero(fresh)
-    answers = session.building_index.records(rows).assign(
-        destroyed=labels.values[rows], chosen_by=chosen_by[rows], token=None
-    )
-    session.store.add_answers(answers, labeller)
-
-    notes = list(labels.notes)
-    if len(overruled := saved["row"][saved["destroyed"] + labels.values[saved["row"]] == 1]):
-        notes.append(
-            f"Saved labels that this file replaces with the opposite answer: {len(overruled):,} "
-            f"({listed(session.building_index.ids[overruled])})."
+def import_answers(
+    session: Session, options: LabelOptions, crs: str | None, labeller: str | None, source: str | None
+) -> Imported:
+    """Check a file's labels and save them. `labeller` and `source` fill in what the file does not state."""
+    given, before = options.match_to(_footprints(session), crs), session.labels()
+    labels, records, notes = given.labels, given.labels.records, list(given.notes)
+    if not len(records):
+        raise InputError(
+            'The file holds no labels. Fill in its column `destroyed` with 1, 0, a grade or "can\'t tell": a blank '
+            "is no answer."
         )
-    if unsure := int(answers["destroyed"].isna().sum()):
+    file, rows = records["file"].iloc[0], records["row"].to_numpy()
+    # The present ranking has not seen these labels, and it is the one that suggestions were chosen by.
+    problem = contradiction(
+        labels.values, before.model_selected | labels.model_selected, session.scores(before), f"in {file}"
+    )
+    if problem and not options.trust_labels:
+        raise refusal(problem)
+    notes += [f"{ALARM}. {problem}"] if problem else []
+
+    suggestions = session.store.suggestions()
+    suggested_by = (
+        pd.Series(suggestions["chosen_by"].to_numpy(), session.index.find(suggestions)).groupby(level=0).last()
+    )
+    from_top = picked_from_top(np.where(before.model_selected, np.nan, labels.values), session.state.scores)
+    unstated = pd.Series(np.where(from_top[rows], ChosenBy.MODEL.value, ChosenBy.FILE.value))
+    answers = session.index.records(rows).assign(
+        grade=records["grade"],
+        source=records["source"] if source is None else records["source"].fillna(source),
+        labeller=records["labeller"].fillna(labeller or ""),
+        time=records["time"],
+        chosen_by=records["row"].map(suggested_by).astype("str").fillna(records["chosen_by"]).fillna(unstated),
+    )
+    number = session.store.add_import(answers, file, trusted=options.trust_labels)
+
+    after = session.labels()
+    if (reversed_ := before.destroyed + after.destroyed == 1).any():
         notes.append(
-            f'Blanks saved as "can\'t tell": {unsure:,}. If nobody has looked at them yet, fill them in and import '
-            "the file again."
+            f"Saved labels that this file replaces with the opposite answer: {reversed_.sum():,} "
+            f"({listed(session.index.ids[reversed_])})."
         )
-    return replace(labels, notes=notes)
+    counts = {name: count for name, count in (given.summary or {}).items() if isinstance(count, int)}
+    if counts["blank"]:
+        notes.append(f"Blank rows, which stay unanswered: {counts['blank']:,}.")
+    found = session.estimate(after)
+    return Imported(number, counts, found.count, notes + after.notes + found.notes)
 
 
 def _footprints(session: Session) -> Footprints:
@@ -100,6 +148,4 @@ def _footprints(session: Session) -> Footprints:
     shapes = gpd.GeoSeries(
         shapely.transform(features.footprints.shapes, lambda xy: grid.to_metres(xy) - shift), crs=grid.crs
     )
-    return Footprints(
-        gpd.GeoDataFrame(geometry=shapes), session.building_index.ids, session.options.get("id_field"), shapes, []
-    )
+    return Footprints(gpd.GeoDataFrame(geometry=shapes), session.index.ids, session.options.get("id_field"), shapes, [])

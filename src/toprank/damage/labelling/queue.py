@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +11,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from toprank.damage.core import Rows
+from toprank.damage.labelling import second_opinions
+from toprank.damage.labelling.leases import Holders, Leases
 from toprank.damage.labelling.session import Session
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.labels.run_state import RunState
-from toprank.damage.labels.store import ChosenBy
+from toprank.damage.labels.store import ChosenBy, Source
+from toprank.damage.ranking.label_checks import page_alarms
+from toprank.damage.vectors import Grade
 from toprank.errors import ToprankError
 
 WATCHED_TOP = 100
 _QUEUE = 30
-_LEASE_SECONDS = 10
 _POLL_SECONDS = 0.5
 _PAINT_SECONDS = 0.08
 """A refit waits this long, so that the browser has the processor for the next building."""
@@ -39,6 +42,18 @@ class RankingSnapshot:
     queue: Rows
     entered: tuple[int, ...]
     """How many buildings each refit brought into the watched top."""
+    alarms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Card:
+    """A building as a tab was shown it."""
+
+    row: int
+    version: int
+    """How many labels it had then."""
+    blind: bool = False
+    """Whether those were hidden, for a second opinion."""
 
 
 class LabelQueue:
@@ -47,13 +62,12 @@ class LabelQueue:
     def __init__(self, run: Path) -> None:
         self._state_modified = _modified(run)
         self.session = Session(run)
-        hashes = pd.util.hash_pandas_object(self.session.building_index.table).to_numpy()
+        hashes = pd.util.hash_pandas_object(self.session.index.table).to_numpy()
         self.edition = hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
         """Pages name buildings by row, which means the same building only within one edition."""
         self.first_ranks = _ranked(self.session.state.scores)[0]
-        self.snapshot = RankingSnapshot(0, (), self.first_ranks, np.empty(0, np.intp), np.empty(0, np.intp), ())
-        self._leases: dict[str, tuple[float, list[int]]] = {}
-        self._lock = threading.Lock()
+        self.snapshot = RankingSnapshot(0, (), self.first_ranks, np.empty(0, np.intp), np.empty(0, np.intp), (), ())
+        self._leases = Leases(run, self.edition)
         self.refit()
 
     @property
@@ -65,55 +79,99 @@ class LabelQueue:
         return self.snapshot.revision != self.session.store.revision()
 
     def refit(self) -> None:
-        revision, before = self.session.store.revision(), self.snapshot
-        known = self.session.known()
-        ranks, order = _ranked(self.session.scores(known))
-        after = RankingSnapshot(
-            before.number + 1, revision, ranks, order, self.session.picks(known, _QUEUE), before.entered
-        )
+        revision, before, labels = self.session.store.revision(), self.snapshot, self.session.labels()
+        ranks, order = _ranked(self.session.scores(labels))
+        entered = before.entered
         if not np.array_equal(ranks, before.ranks):
-            entered = newly_in_top(order, before.ranks)
-            after = replace(after, entered=(*before.entered, entered)[-_REMEMBERED_REFITS:])
-        self.snapshot = after
+            entered = (*entered, newly_in_top(order, before.ranks))[-_REMEMBERED_REFITS:]
+        queue = self.session.suggestions(labels, _QUEUE)
+        alarms = tuple(page_alarms(labels, self.session.scorer))
+        self.snapshot = RankingSnapshot(before.number + 1, revision, ranks, order, queue, entered, alarms)
 
-    def hand_out(self, tab: str, auditing: bool, holding: list[int]) -> int | None:
-        """A building for this tab, other than those it holds. Another tab's is shared only if no other is left."""
-        known = self.session.known()
-        wanted = self.waiting_for_audit(known) if auditing else self._picks(known)
-        with self._lock:
-            self._leases = {name: lease for name, lease in self._leases.items() if lease[0] > time.monotonic()}
-            taken = [row for name, (_, rows) in self._leases.items() if name != tab for row in rows]
-            wanted = wanted[~np.isin(wanted, holding)]
-            free = wanted[~np.isin(wanted, taken)]
-            chosen = (free if len(free) or holding else wanted)[:1].tolist()
-            self._leases[tab] = (time.monotonic() + _LEASE_SECONDS, holding + chosen)
-        return int(chosen[0]) if chosen else None
+    def hand_out(self, tab: str, labeller: str, auditing: bool, holding: list[int]) -> Card | None:
+        """A building that no tab holds. This tab keeps `holding`, and gives back any others."""
+        with self._leases.locked() as holders:
+            labels, taken = self.session.labels(), holders.held_by_others(tab)
+            holders.release(tab)
+            holders.take(tab, set(holding).difference(taken))
+            again = second_opinions.due(labels, labeller, len(holding))
+            if auditing:
+                audit = self.session.audits.under_way(labels)
+                wanted = (
+                    np.concatenate([again[np.isin(again, audit.sample)], audit.unanswered(labels)])
+                    if audit
+                    else again[:0]
+                )
+            else:
+                wanted = np.concatenate([again, self._suggestions(labels, len(taken) + len(holding) + 1)])
+            free = wanted[~np.isin(wanted, taken + holding)][:1].tolist()
+            holders.take(tab, free)
+            return Card(free[0], _version(labels, free[0]), blind=free[0] in again) if free else None
 
-    def renew(self, tab: str) -> None:
-        with self._lock:
-            if tab in self._leases:
-                self._leases[tab] = (time.monotonic() + _LEASE_SECONDS, self._leases[tab][1])
+    def take(self, tab: str, row: int) -> Card:
+        """The building that this tab asks for. Any other that held it is told that it has lost it."""
+        with self._leases.locked() as holders:
+            holders.take(tab, [row])
+            return Card(row, _version(self.session.labels(), row))
 
-    def answer(self, row: int, destroyed: int | None, chosen_by: ChosenBy, labeller: str, token: str) -> None:
-        answer = self.session.building_index.records([row]).assign(
-            destroyed=destroyed, chosen_by=chosen_by.value, token=token
+    def renew(self, tab: str, cards: list[Card]) -> list[int]:
+        """Returns the rows that another tab has taken, or that have been labelled since they were shown."""
+        with self._leases.locked() as holders:
+            lost = [card.row for card in cards if self._is_lost(holders, tab, card)]
+            holders.take(tab, {card.row for card in cards}.difference(lost))
+            return lost
+
+    def release(self, tab: str) -> None:
+        with self._leases.locked() as holders:
+            holders.release(tab)
+
+    def take_over(self, tab: str) -> None:
+        """Take one building that waits for its audit answer in another tab, which may never come back."""
+        with self._leases.locked() as holders:
+            holders.take(tab, self.session.waiting_for_audit(self.session.labels())[:1].tolist())
+
+    def answer(
+        self, tab: str, card: Card, grade: Grade, source: Source, chosen_by: ChosenBy, labeller: str, token: str
+    ) -> bool:
+        """Save an answer, unless the tab has lost the building. A token that is already saved is a repeat."""
+        with self._leases.locked() as holders:
+            if self.session.store.has_token(token):
+                return True
+            if self._is_lost(holders, tab, card):
+                return False
+            labels = self.session.labels()
+            corrects = bool(labels.answered[card.row]) and not card.blind
+            answer = self.session.index.records([card.row]).assign(
+                grade=grade.value,
+                source=source.value,
+                labeller=labeller,
+                chosen_by=chosen_by.value,
+                token=token,
+                corrects=int(corrects),
+                overrules=labels.from_files.grades[card.row] if corrects else None,
+            )
+            self.session.store.add_answers(answer)
+            return True
+
+    def undo(self, tab: str, token: str, blind: bool) -> Card | None:
+        with self._leases.locked() as holders:
+            rows = [row for row in self.session.index.find(self.session.store.undo(token)).tolist() if row >= 0]
+            holders.take(tab, rows)
+            return Card(rows[0], _version(self.session.labels(), rows[0]), blind) if rows else None
+
+    def _is_lost(self, holders: Holders, tab: str, card: Card) -> bool:
+        return card.row in holders.held_by_others(tab) or card.version != _version(self.session.labels(), card.row)
+
+    def _suggestions(self, labels: LabelSet, count: int) -> Rows:
+        # The top of the list stands in, should the labellers outrun the refits.
+        lists = self.snapshot.queue, self.snapshot.order
+        return np.concatenate(
+            [rows[which[rows]][:count] for which in self.session.candidates(labels) for rows in lists]
         )
-        self.session.store.add_answers(answer, labeller)
-
-    def waiting_for_audit(self, known: LabelSet) -> Rows:
-        audit = self.session.audits.open(known)
-        return audit.unanswered(known) if audit else np.empty(0, np.intp)
-
-    def _picks(self, known: LabelSet) -> Rows:
-        on_offer = ~known.settled
-        on_offer[self.waiting_for_audit(known)] = False
-        # The top of the list stands in, should the labeller outrun the refits.
-        snapshot = self.snapshot
-        return np.concatenate([rows[on_offer[rows]][:_QUEUE] for rows in (snapshot.queue, snapshot.order)])
 
 
 class Refitter:
-    """Keeps a desk up to date with the store, and opens a new one when `rank` writes the RUN again."""
+    """Keeps a queue up to date with the store, and opens a new one when `rank` writes the RUN again."""
 
     def __init__(self, run: Path) -> None:
         self.queue = LabelQueue(run)
@@ -151,6 +209,10 @@ class Refitter:
 def newly_in_top(order: Rows, earlier_ranks: NDArray[np.int32]) -> int:
     before = earlier_ranks[order[:WATCHED_TOP]]
     return int(((before == 0) | (before > WATCHED_TOP)).sum())
+
+
+def _version(labels: LabelSet, row: int) -> int:
+    return int(np.count_nonzero(labels.records["row"].to_numpy() == row))
 
 
 def _ranked(scores: NDArray[np.float64]) -> tuple[NDArray[np.int32], Rows]:

@@ -5,74 +5,79 @@ from typing import Any
 
 import numpy as np
 
-from toprank.damage.audit.count import estimate, sentences
-from toprank.damage.labelling.queue import WATCHED_TOP, LabelQueue, newly_in_top
+from toprank.damage.audit.count import sentences
+from toprank.damage.labelling.queue import WATCHED_TOP, Card, LabelQueue, newly_in_top
+from toprank.damage.labelling.second_opinions import agreement
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.outputs.pictures import building_pictures, map_places
-from toprank.damage.outputs.table import band_ends
+from toprank.damage.outputs.table import BANDS, band_ends
 
-ANSWERS = {"destroyed": 1, "not destroyed": 0, "can't tell": None}
 ZOOM_OUT = 3
+MAP_CLASSES = [*BANDS, "Not assessed", "Not destroyed", "Destroyed", "Can't tell"]
 _LISTED = 10
-_THE_REST, _UNSEEN, _INTACT, _UNSURE = 3, 4, 5, 7
+_THE_REST, _NOT_ASSESSED, _NOT_DESTROYED, _CANT_TELL = 3, 4, 5, 7
 
 
-def card(queue: LabelQueue, row: int, auditing: bool) -> dict[str, Any]:
-    features, known = queue.session.features, queue.session.known()
-    building = features.buildings.iloc[row]
-    hidden = auditing or row in queue.waiting_for_audit(known)
-    placed = np.isfinite(building["longitude"])
-    return {
-        "row": row,
-        "id": building["id"],
-        "place": f"{building['latitude']:.5f}, {building['longitude']:.5f}" if placed else "no location",
-        "status": str(building["status"]),
+def building(queue: LabelQueue, card: Card | None, auditing: bool) -> dict[str, Any] | None:
+    if card is None:
+        return None
+    features, labels, row = queue.session.features, queue.session.labels(), card.row
+    facts = features.buildings.iloc[row]
+    hidden = auditing or card.blind or row in queue.session.waiting_for_audit(labels)
+    has_point = np.isfinite(facts["longitude"])
+    return asdict(card) | {
+        "id": facts["id"],
+        "location": f"{facts['latitude']:.5f}, {facts['longitude']:.5f}" if has_point else "no location",
+        "status": str(facts["status"]),
         "rank": None if hidden else int(queue.snapshot.ranks[row]),
-        "answer": _answer(known, row),
+        "labels": _labels_of(labels, row) if card.version and not card.blind else [],
         "pictures": asdict(building_pictures(features, [row], ZOOM_OUT)[0]) if features.seen[row] else None,
     }
 
 
 def state(queue: LabelQueue, auditing: bool) -> dict[str, Any]:
     session, snapshot, behind = queue.session, queue.snapshot, queue.is_behind
-    known = session.known()
-    audit = session.audits.open(known)
-    found = None if audit else estimate(session.audits, known, ranked=snapshot.ranks > 0)
+    labels = session.labels()
+    audit = session.audits.under_way(labels)
+    found = None if audit else session.estimate(labels)
+    disputed = np.flatnonzero(labels.disputed)[:_LISTED].tolist()
     return {
-        "refit": snapshot.number,
+        "refit": f"{id(queue)}-{snapshot.number}",
         "refitting": behind,
-        "counts": known.counts,
-        "notes": known.notes,
-        "audit": audit and {"size": len(audit.sample), "left": len(audit.unanswered(known))},
+        "counts": labels.counts,
+        "notes": [*snapshot.alarms, *session.state.notes(labels), *labels.notes],
+        "agreement": agreement(labels),
+        "disputed": [{"row": row, "id": session.index.ids[row]} for row in disputed],
+        "audit": audit and {"size": len(audit.sample), "left": len(audit.unanswered(labels))},
         "count": sentences(found.count) if found and found.count else None,
+        "not_audited": found.count["not_audited"] if found and found.count else 0,
         "top": found.audit["top"] if found and found.audit else None,
-        "ranking": None if auditing else _changes(queue, known),
+        "ranking": None if auditing else _changes(queue, labels),
     }
 
 
-def building_index(queue: LabelQueue) -> bytes:
+def positions(queue: LabelQueue) -> bytes:
     """East and north on the map for each building, as float32."""
     return map_places(queue.session.features, slice(None)).astype("<f4").tobytes()
 
 
-def kinds(queue: LabelQueue) -> bytes:
-    """A byte for each building: its band of the list, or not assessed, not destroyed, destroyed, can't tell."""
-    known, ranks = queue.session.known(), queue.snapshot.ranks
-    bands = np.where(ranks > 0, np.searchsorted(band_ends(len(queue.snapshot.order)), ranks), _UNSEEN)
-    bands[queue.waiting_for_audit(known)] = _THE_REST
-    answers = np.nan_to_num(_INTACT + known.values, nan=_UNSURE)
-    return np.where(known.answered, answers, bands).astype(np.uint8).tobytes()
+def map_classes(queue: LabelQueue) -> bytes:
+    """A byte for each building: its position in `MAP_CLASSES`."""
+    labels, ranks = queue.session.labels(), queue.snapshot.ranks
+    bands = np.where(ranks > 0, np.searchsorted(band_ends(len(queue.snapshot.order)), ranks), _NOT_ASSESSED)
+    bands[queue.session.waiting_for_audit(labels)] = _THE_REST
+    answers = np.nan_to_num(_NOT_DESTROYED + labels.destroyed, nan=_CANT_TELL)
+    return np.where(labels.answered, answers, bands).astype(np.uint8).tobytes()
 
 
-def _answer(known: LabelSet, row: int) -> str | None:
-    value = None if np.isnan(known.values[row]) else known.values[row]
-    return next(word for word, meaning in ANSWERS.items() if meaning == value) if known.answered[row] else None
+def _labels_of(labels: LabelSet, row: int) -> list[dict[str, str]]:
+    records = labels.records[(labels.records["row"] == row) & ~labels.records["replaced"]]
+    return list(records[["grade", "source", "labeller", "file"]].fillna("").to_dict("records"))
 
 
-def _changes(queue: LabelQueue, known: LabelSet) -> dict[str, Any]:
-    snapshot, shown = queue.snapshot, ~known.answered
-    shown[queue.waiting_for_audit(known)] = False
-    ids = queue.session.building_index.ids
+def _changes(queue: LabelQueue, labels: LabelSet) -> dict[str, Any]:
+    snapshot, shown, ids = queue.snapshot, ~labels.answered, queue.session.index.ids
+    shown[queue.session.waiting_for_audit(labels)] = False
     return {
         "watched": min(WATCHED_TOP, len(snapshot.order)),
         "new": newly_in_top(snapshot.order, queue.first_ranks),

@@ -1,11 +1,13 @@
-"""The labelling page's server. It answers this machine's own page alone, and takes no path from a request."""
+"""The labelling page's server. It answers only requests that carry its link's token, and takes no path from one."""
 
 import json
 import secrets
-import socket
 import tempfile
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,77 +20,84 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 from threadpoolctl import threadpool_limits
 
-from toprank.damage.labelling import exchange
-from toprank.damage.labelling import responses as views
-from toprank.damage.labelling.queue import LabelQueue, Refitter
-from toprank.damage.labels.store import ChosenBy
+from toprank.damage.labelling import exchange, links, responses
+from toprank.damage.labelling.queue import Card, LabelQueue, Refitter
+from toprank.damage.labels.store import ChosenBy, Source
 from toprank.damage.outputs.pictures import map_size
-from toprank.damage.outputs.table import BANDS
+from toprank.damage.outputs.run_outputs import RUN_FILES
+from toprank.damage.vectors import Grade
 from toprank.errors import InputError, ToprankError
 from toprank.html import render
 
-_LOOPBACK = "127.0.0.1"
-_USUAL_PORT = 8765
 _MAX_BYTES = 10_000
 _POLICY = (
     "default-src 'none'; img-src 'self' data:; connect-src 'self'; style-src 'unsafe-inline'; "
     "script-src 'nonce-{}'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
 )
+_HEADERS = {
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    # The token is in the address, and the report links to other sites.
+    "Referrer-Policy": "same-origin",
+}
+_WRONG_LINK = "This link is incomplete, or belongs to another RUN. Open the one that `toprank damage label` printed."
 
 Body = dict[str, Any]
 Handler = Callable[[LabelQueue, Body], object]
 T = TypeVar("T")
+Word = TypeVar("Word", bound=StrEnum)
 
 
-def serve(run: Path, port: int | None, labeller: str, on_ready: Callable[[str], object]) -> None:
-    refitter = Refitter(run)
+def serve(
+    run: Path,
+    host: str,
+    port: int | None,
+    labeller: str,
+    update_outputs: Callable[[Path], None],
+    on_ready: Callable[[str], object],
+) -> None:
+    """`on_ready` gets each link. With no `labeller`, the page asks for a name."""
+    refitter, token = Refitter(run), links.token_for(run)
     # A refit on every core would hold up the browser.
-    with _listen(port) as listener, threadpool_limits(1), refitter, suppress(KeyboardInterrupt):
-        port = int(listener.getsockname()[1])
-        app = _Page(refitter, port, labeller).app()
+    with links.listen(host, port) as listener, threadpool_limits(1), refitter, suppress(KeyboardInterrupt):
+        app = _Page(refitter, token, labeller, partial(update_outputs, run)).app()
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False))
-        on_ready(f"http://{_LOOPBACK}:{port}/")
+        for address in links.addresses(host):
+            on_ready(f"http://{address}:{listener.getsockname()[1]}/{token}/")
         server.run([listener])
 
 
-def _listen(port: int | None) -> socket.socket:
-    try:
-        listener = socket.create_server((_LOOPBACK, _USUAL_PORT if port is None else port))
-    except OSError as error:
-        if port is None:
-            return _listen(0)
-        raise InputError(f"Cannot listen on port {port}: it is taken or not allowed. Give another `port`.") from error
-    # Without this, each reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 class _Page:
-    def __init__(self, refitter: Refitter, port: int, labeller: str) -> None:
-        self._refitter, self._labeller = refitter, labeller
-        self._hosts = {f"{name}:{port}".removesuffix(":80") for name in (_LOOPBACK, "localhost")}
-        self._nonce = secrets.token_urlsafe()
+    def __init__(self, refitter: Refitter, token: str, labeller: str, update_outputs: Callable[[], None]) -> None:
+        self._refitter, self._token, self._labeller, self._update_outputs = refitter, token, labeller, update_outputs
+        self._nonce, self._updating = secrets.token_urlsafe(), threading.Lock()
 
     def app(self) -> Starlette:
         files: dict[str, Handler] = {
-            "/": self._index,
-            "/overview.jpg": lambda queue, _: Response(queue.session.features.overview.jpeg, media_type="image/jpeg"),
-            "/labels.csv": lambda queue, _: _download(queue, "labels.csv"),
-            "/labels.gpkg": lambda queue, _: _download(queue, "labels.gpkg"),
+            "": self._index,
+            "overview.jpg": lambda queue, _: Response(queue.session.features.overview.jpeg, media_type="image/jpeg"),
+            **{f"labels{suffix}": partial(_export, f"labels{suffix}") for suffix in exchange.EXPORT_SUFFIXES},
+            **{f"run/{name}": partial(_output, name) for name in (*RUN_FILES, *exchange.LABEL_FILES)},
         }
         calls: dict[str, Handler] = {
-            "/api/state": self._state,
-            "/api/places": lambda queue, _: Response(views.building_index(queue)),
-            "/api/kinds": lambda queue, _: Response(views.kinds(queue)),
-            "/api/next": _next,
-            "/api/building": _building,
-            "/api/answer": self._answer,
-            "/api/undo": self._undo,
-            "/api/audit": _audit,
+            "state": self._state,
+            "positions": lambda queue, _: Response(responses.positions(queue)),
+            "classes": lambda queue, _: Response(responses.map_classes(queue)),
+            "next": _next,
+            "building": _building,
+            "release": lambda queue, body: queue.release(_field(body, "tab", str)),
+            "take-over": lambda queue, body: queue.take_over(_field(body, "tab", str)),
+            "answer": self._answer,
+            "undo": self._undo,
+            "audit": lambda queue, body: queue.session.audit(_field(body, "size", int)).number,
+            "update": self._update,
         }
-        routes = [Route(path, self._endpoint(handler)) for path, handler in files.items()]
-        routes += [Route(path, self._endpoint(handler), methods=["POST"]) for path, handler in calls.items()]
-        return Starlette(routes=routes)
+        routes = [Route(f"/{{token}}/{name}", self._endpoint(handler)) for name, handler in files.items()]
+        routes += [
+            Route(f"/{{token}}/api/{name}", self._endpoint(call), methods=["POST"]) for name, call in calls.items()
+        ]
+        return Starlette(routes=routes, exception_handlers={404: lambda *_: PlainTextResponse(_WRONG_LINK, 403)})
 
     def _endpoint(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
@@ -100,83 +109,92 @@ class _Page:
             except (ToprankError, OSError) as error:
                 result = PlainTextResponse(str(error), 400)
             response = result if isinstance(result, Response) else JSONResponse(result)
-            response.headers["Content-Security-Policy"] = _POLICY.format(self._nonce)
-            response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
-            response.headers["X-Content-Type-Options"] = "nosniff"
-            response.headers["Cache-Control"] = "no-store"
+            response.headers.update(_HEADERS)
             return response
 
         return respond
 
     def _check_sender(self, request: Request) -> None:
-        """Host stops a site whose name has been pointed at this machine, and Origin one that calls it outright."""
-        host = request.headers.get("host", "").lower()
-        if host not in self._hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
-            raise HTTPException(403, "This server answers only its own page. Open the address that it printed.")
+        own = f"http://{request.headers.get('host', '').lower()}"
+        has_token = secrets.compare_digest(request.path_params["token"].encode(), self._token.encode())
+        if not has_token or request.headers.get("origin", own) != own:
+            raise HTTPException(403, _WRONG_LINK)
 
     def _index(self, queue: LabelQueue, _: Body) -> Response:
         settings = {
             "edition": queue.edition,
             "size": map_size(queue.session.features),
-            "zoomOut": views.ZOOM_OUT,
-            "kinds": [*BANDS, "Not assessed", "Not destroyed", "Destroyed", "Can't tell"],
+            "zoomOut": responses.ZOOM_OUT,
+            "mapClasses": responses.MAP_CLASSES,
+            "labeller": self._labeller,
         }
         name = queue.session.options.get("title") or queue.session.run.resolve().name
-        page = render(
-            "toprank.damage.labelling",
-            "label.html",
-            settings=settings,
-            name=name,
-            labeller=self._labeller,
-            nonce=self._nonce,
-        )
-        return HTMLResponse(page)
+        page = render("toprank.damage.labelling", "label.html", settings=settings, name=name, nonce=self._nonce)
+        return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY.format(self._nonce)})
 
     def _state(self, queue: LabelQueue, body: Body) -> object:
-        queue.renew(_field(body, "tab", str))
-        return views.state(queue, _field(body, "auditing", bool)) | {"problem": self._refitter.problem}
+        lost = queue.renew(_field(body, "tab", str), [_card(queue, each) for each in _field(body, "cards", list)])
+        return responses.state(queue, _field(body, "auditing", bool)) | {
+            "problem": self._refitter.problem,
+            "lost": lost,
+        }
 
     def _answer(self, queue: LabelQueue, body: Body) -> object:
-        row, answer, how = _row(queue, body.get("row")), _field(body, "answer", str), _field(body, "chosen_by", str)
-        if answer not in views.ANSWERS or how not in (ChosenBy.MODEL, ChosenBy.AUDIT, ChosenBy.MAP):
-            raise InputError(f"An answer is one of {list(views.ANSWERS)}, and is chosen by model, audit or map.")
-        labeller = _field(body, "labeller", str).strip() or self._labeller
-        queue.answer(row, views.ANSWERS[answer], ChosenBy(how), labeller, _field(body, "token", str))
+        card, chosen_by = _card(queue, body.get("card")), _word(body, "chosen_by", ChosenBy)
+        if not (labeller := _field(body, "labeller", str).strip() or self._labeller):
+            raise InputError("Give your name first.")
+        if chosen_by == ChosenBy.FILE:
+            raise InputError("A building in the page is chosen by model, audit or map.")
+        grade, source = _word(body, "grade", Grade), _word(body, "source", Source)
+        saved = queue.answer(
+            _field(body, "tab", str), card, grade, source, chosen_by, labeller, _field(body, "token", str)
+        )
         self._refitter.wake()
-        return {}
+        # Only a label that joins others may fail to stand, and the first need not wait for the merge.
+        stands = queue.session.labels().grades[card.row] if card.version and not card.blind else grade
+        return {"saved": saved, "stands": stands}
 
     def _undo(self, queue: LabelQueue, body: Body) -> object:
-        rows = queue.session.building_index.find(queue.session.store.undo(_field(body, "token", str)))
+        card = queue.undo(_field(body, "tab", str), _field(body, "token", str), _field(body, "blind", bool))
         self._refitter.wake()
-        return views.card(queue, int(rows[0]), _field(body, "auditing", bool)) if (rows >= 0).any() else None
+        return responses.building(queue, card, _field(body, "auditing", bool))
+
+    def _update(self, queue: LabelQueue, _: Body) -> None:
+        with self._updating:
+            self._update_outputs()
 
 
 def _next(queue: LabelQueue, body: Body) -> object:
     auditing, holding = _field(body, "auditing", bool), [_row(queue, row) for row in _field(body, "holding", list)]
-    row = queue.hand_out(_field(body, "tab", str), auditing, holding)
-    return None if row is None else views.card(queue, row, auditing)
+    card = queue.hand_out(_field(body, "tab", str), _field(body, "labeller", str).strip(), auditing, holding)
+    return responses.building(queue, card, auditing)
 
 
 def _building(queue: LabelQueue, body: Body) -> object:
     if "id" in body:
-        body["row"] = int(queue.session.building_index.ids.get_indexer([_field(body, "id", str).strip()])[0])
+        body["row"] = int(queue.session.index.ids.get_indexer([_field(body, "id", str).strip()])[0])
         if body["row"] < 0:
             raise InputError(f"No building has the id {body['id']!r}.")
-    return views.card(queue, _row(queue, body.get("row")), auditing=False)
+    card = queue.take(_field(body, "tab", str), _row(queue, body.get("row")))
+    return responses.building(queue, card, _field(body, "auditing", bool))
 
 
-def _audit(queue: LabelQueue, body: Body) -> object:
-    queue.session.audit(queue.session.known(), _field(body, "size", int))
-    return {}
-
-
-def _download(queue: LabelQueue, name: str) -> Response:
+def _export(name: str, queue: LabelQueue, _: Body) -> Response:
     with tempfile.TemporaryDirectory() as scratch:
-        exchange.write_answers(
-            exchange.saved_answers(queue.session.store, queue.session.building_index), Path(scratch, name)
-        )
-        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-        return Response(Path(scratch, name).read_bytes(), headers=headers, media_type="application/octet-stream")
+        exchange.write_answers(exchange.saved_answers(queue.session.store, queue.session.index), Path(scratch, name))
+        return _download(Path(scratch, name))
+
+
+def _output(name: str, queue: LabelQueue, _: Body) -> Response:
+    path = queue.session.run / name
+    if not path.is_file():
+        raise InputError(f"The last ranking wrote no {name}.")
+    return HTMLResponse(path.read_bytes()) if path.suffix == ".html" else _download(path)
+
+
+def _download(path: Path) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
+    return Response(path.read_bytes(), headers=headers, media_type="application/octet-stream")
 
 
 async def _body(request: Request, queue: LabelQueue) -> Body:
@@ -194,14 +212,24 @@ async def _body(request: Request, queue: LabelQueue) -> Body:
     return body
 
 
-def _field(body: Body, name: str, kind: type[T]) -> T:
-    value = body.get(name)
+def _field(body: object, name: str, kind: type[T]) -> T:
+    value = body.get(name) if isinstance(body, dict) else None
     if not isinstance(value, kind):
         raise InputError(f"The request needs {name!r}, of type {kind.__name__}.")
     return value
 
 
+def _word(body: Body, name: str, words: type[Word]) -> Word:
+    if (word := _field(body, name, str)) not in list(words):
+        raise InputError(f"{name!r} is one of {', '.join(words)}.")
+    return words(word)
+
+
+def _card(queue: LabelQueue, sent: object) -> Card:
+    return Card(_row(queue, _field(sent, "row", int)), _field(sent, "version", int), _field(sent, "blind", bool))
+
+
 def _row(queue: LabelQueue, row: object) -> int:
-    if type(row) is not int or not 0 <= row < len(queue.session.building_index):
+    if type(row) is not int or not 0 <= row < len(queue.session.index):
         raise InputError("There is no such building.")
     return row

@@ -3,47 +3,48 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
-import scipy
 from numpy.typing import ArrayLike, NDArray
 
+from toprank.damage.core import Mask, Rows
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.features.pixel_footprints import locate
 from toprank.damage.imagery.grid import PIXEL_SIZE, Grid
 from toprank.damage.vectors import Footprints
+from toprank.damage.vectors.matching import match_by_place
 
-PLACE_COLUMNS = ["id", "longitude", "latitude", "side"]
+RECORD_COLUMNS = ["id", "longitude", "latitude", "side"]
 _EARTH_METRES = 6_371_000
 _UNMOVED_METRES = 0.05
 _RENAMED_METRES = 1
-_REDRAWN_METRES, _REDRAWN_SHARE = 3, 0.3
-_SIDE_RATIO = 1.2
+_REDRAWN_METRES = 3
+_MAX_SHARE_OF_SIDE = 0.3
+_MAX_SIDE_RATIO = 1.2
 
 
 @dataclass(frozen=True)
 class BuildingIndex:
     table: pd.DataFrame
     """For each row of the input: its id, a point in it, and the side in metres of a square of its area."""
-    seen: NDArray[np.bool_] | slice = field(default_factory=lambda: slice(None))
-    """Those that the post image shows: all, until that is known."""
+    _moved: dict[tuple[object, ...], int] = field(default_factory=dict, repr=False)
+    """Earlier matches by place, which are slow and which the page asks for after every label."""
 
     @classmethod
     def of(cls, features: BuildingFeatures) -> "BuildingIndex":
-        return cls(
-            features.buildings[PLACE_COLUMNS[:3]].assign(side=features.footprints.sizes * PIXEL_SIZE), features.seen
-        )
+        return cls(features.buildings[RECORD_COLUMNS[:3]].assign(side=features.footprints.sizes * PIXEL_SIZE))
 
     @classmethod
     def before_extraction(cls, footprints: Footprints, grid: Grid) -> "BuildingIndex":
         located, points = locate(footprints.shapes, grid)
         columns = [footprints.ids, *points.T, located.sizes * PIXEL_SIZE]
-        return cls(pd.DataFrame(dict(zip(PLACE_COLUMNS, columns, strict=True))))
+        return cls(pd.DataFrame(dict(zip(RECORD_COLUMNS, columns, strict=True))))
 
     @classmethod
     def last_seen_in(cls, records: pd.DataFrame) -> "BuildingIndex":
-        """For want of the footprints: the latest record of each place, unless a later one has taken its id."""
-        superseded = records[PLACE_COLUMNS[1:]].round(6).duplicated(keep="last") & records["longitude"].notna()
+        """For want of the footprints: the latest record at each point, unless a later one has taken its id."""
+        superseded = records[RECORD_COLUMNS[1:]].round(6).duplicated(keep="last") & records["longitude"].notna()
         return cls(records[~superseded].drop_duplicates("id", keep="last"))
 
     def __len__(self) -> int:
@@ -56,40 +57,50 @@ class BuildingIndex:
     def records(self, rows: ArrayLike) -> pd.DataFrame:
         return self.table.iloc[np.asarray(rows, np.intp)].reset_index(drop=True)
 
-    def find(self, records: pd.DataFrame) -> NDArray[np.intp]:
+    def find(self, records: pd.DataFrame) -> Rows:
         """The row of the building that each record was made for, or -1 where no building is clearly that one."""
-        points, sides = _in_space(records), records["side"].to_numpy(float)
-        named = self.ids.get_indexer(records["id"])
-        placed = np.isfinite(points).all(axis=1)
-        unmoved = np.linalg.norm(self._points[named] - points, axis=1) <= _UNMOVED_METRES
-        never_placed = ~placed & np.isnan(self._points[named, 0])
-        rows: NDArray[np.intp] = np.where((unmoved & self._as_large(named, sides)) | never_placed, named, -1)
-
-        lost = np.flatnonzero((rows < 0) & placed)
-        if len(lost):
-            candidates, tree = self._tree
-            gaps, nearest = tree.query(points[lost], 2)
-            found = candidates[nearest[:, 0]]
-            redrawn = np.minimum(_REDRAWN_METRES, _REDRAWN_SHARE * sides[lost])
-            close = gaps[:, 0] <= np.where(found == named[lost], redrawn, np.minimum(redrawn, _RENAMED_METRES))
-            clear = gaps[:, 1] > 2 * gaps[:, 0] + _UNMOVED_METRES
-            rows[lost] = np.where(close & clear & self._as_large(found, sides[lost]), found, -1)
+        records = records[RECORD_COLUMNS].astype(dict.fromkeys(RECORD_COLUMNS[1:], float))
+        rows: Rows = self.ids.get_indexer(records["id"])
+        has_point = np.isfinite(records["longitude"].to_numpy())
+        never_had_one = ~has_point & np.isnan(self._points[rows, 0])
+        rows[~(self._fits(records, rows, _UNMOVED_METRES) | never_had_one)] = -1
+        if (moved := (rows < 0) & has_point).any():
+            rows[moved] = self._find_moved(records[moved])
         return rows
 
-    def _as_large(self, rows: NDArray[np.intp], sides: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.asarray(np.abs(np.log(self.table["side"].to_numpy()[rows] / sides)) <= np.log(_SIDE_RATIO))
+    def _find_moved(self, records: pd.DataFrame) -> Rows:
+        """Match by place, as for any label file. A record also knows its footprint, so the match must resemble that."""
+        keys = list(records.itertuples(index=False, name=None))
+        if len(new := records[[key not in self._moved for key in keys]]):
+            rows, _ = match_by_place(points_of(new), self._shapes, np.zeros(len(new), bool))
+            limit = np.where(self.ids[rows] == new["id"].to_numpy(), _REDRAWN_METRES, _RENAMED_METRES)
+            rows[~self._fits(new, rows, np.minimum(limit, _MAX_SHARE_OF_SIDE * new["side"].to_numpy()))] = -1
+            self._moved.update(zip(new.itertuples(index=False, name=None), rows, strict=True))
+        return np.array([self._moved[key] for key in keys], np.intp)
+
+    def _fits(self, records: pd.DataFrame, rows: Rows, max_metres: ArrayLike) -> Mask:
+        metres = np.linalg.norm(self._points[rows] - _geocentric(records), axis=1)
+        ratio = self.table["side"].to_numpy(float)[rows] / records["side"].to_numpy()
+        return np.asarray((metres <= max_metres) & (np.maximum(ratio, 1 / ratio) <= _MAX_SIDE_RATIO))
 
     @cached_property
     def _points(self) -> NDArray[np.float64]:
-        return _in_space(self.table)
+        return _geocentric(self.table)
 
     @cached_property
-    def _tree(self) -> tuple[NDArray[np.intp], "scipy.spatial.cKDTree"]:
-        candidates = np.flatnonzero(np.isfinite(self._points).all(axis=1))
-        return candidates, scipy.spatial.cKDTree(self._points[candidates])
+    def _shapes(self) -> gpd.GeoSeries:
+        return points_of(self.table)
 
 
-def _in_space(records: pd.DataFrame) -> NDArray[np.float64]:
+def points_of(records: pd.DataFrame) -> gpd.GeoSeries:
+    """From `longitude` and `latitude`, with None where there are none."""
+    coordinates = records[["longitude", "latitude"]].to_numpy(float)
+    points = gpd.points_from_xy(*coordinates.T, crs="EPSG:4326")
+    points[~np.isfinite(coordinates).all(axis=1)] = None
+    return gpd.GeoSeries(points)
+
+
+def _geocentric(records: pd.DataFrame) -> NDArray[np.float64]:
     """Metres from the centre of the Earth, which need no projection."""
     east, north = np.radians(records[["longitude", "latitude"]].to_numpy(float)).T
     with np.errstate(invalid="ignore"):

@@ -1,42 +1,106 @@
-"""The last run's scores and the labels behind them, from which labelling carries on."""
+"""The ranking that the last run delivered and the labels behind it, from which labelling carries on."""
 
+import io
+import json
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from toprank.damage.core import Values
+from toprank.damage.core import Mask, Values
 from toprank.damage.features import BuildingFeatures
-from toprank.damage.labels.merging import FileLabels
+from toprank.damage.labels.merging import FileLabels, LabelSet
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
+
+MIN_LABELS_ON_NEW_GROUND = 20
+_CELLS_PER_DEGREE = 1000
+_UNREADABLE = (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
 class RunState:
     scores: Values
     trained_on: Values
-    supplied: FileLabels
+    from_files: FileLabels
+    arrival: NDArray[np.intp]
+    """For each building: 0 if the first run ranked its ground, 1 if the next to add any ground did, and so on."""
 
     @staticmethod
     def path(run: str | Path) -> Path:
         """In the cache and not in the store, so that the next run replaces it."""
-        return Workspace(run).cache / "published.npz"
+        return Workspace(run).cache / "run_state.npz"
+
+    @classmethod
+    def following(cls, run: Path, features: BuildingFeatures, scores: Values, labels: LabelSet) -> "RunState":
+        """The state that follows the one now in `run`."""
+        cells, ranked, earlier = _cells(features), ~np.isnan(scores), pd.Series([], dtype=int)
+        with suppress(*_UNREADABLE), np.load(cls.path(run)) as saved:
+            earlier = pd.Series(saved["cell_arrival"], saved["cells"])
+        arrival = earlier.reindex(cells, fill_value=earlier.to_numpy().max(initial=-1) + 1).to_numpy()
+        return cls(scores, labels.values, labels.from_files, np.where(ranked, arrival, -1))
+
+    def unlabelled_ground(self, labels: LabelSet) -> Mask:
+        """The buildings on ground that a later run added, while it has few labels and other ground has some."""
+        groups = self.arrival + 1
+        buildings, answers = np.bincount(groups), np.bincount(groups, labels.done)
+        lacking = (buildings > MIN_LABELS_ON_NEW_GROUND) & (answers < MIN_LABELS_ON_NEW_GROUND)
+        return np.asarray((self.arrival > 0) & (lacking & (answers < answers.sum()))[groups])
+
+    def notes(self, labels: LabelSet) -> list[str]:
+        new = self.unlabelled_ground(labels)
+        note = (
+            f"New ground with {new.sum():,} buildings has only {labels.done[new].sum()} labels. The labelling page "
+            f"and `toprank damage suggest` ask for labels there until it has {MIN_LABELS_ON_NEW_GROUND}."
+        )
+        return [note] if new.any() else []
 
     def save(self, run: Path, features: BuildingFeatures) -> None:
         self.path(run).parent.mkdir(exist_ok=True)
-        arrays = {"scores": self.scores, "trained_on": self.trained_on, **vars(self.supplied)}
-        np.savez(self.path(run), allow_pickle=False, features=features.folder.name, **arrays)
+        ranked = self.arrival >= 0
+        cells, first = np.unique(_cells(features)[ranked], return_index=True)
+        np.savez(
+            self.path(run),
+            allow_pickle=False,
+            features=features.folder.name,
+            scores=self.scores,
+            trained_on=self.trained_on,
+            from_files=np.frombuffer(self.from_files.records.to_parquet(), np.uint8),
+            arrival=self.arrival,
+            cells=cells,
+            cell_arrival=self.arrival[ranked][first],
+        )
 
     @classmethod
     def open(cls, run: str | Path, features: BuildingFeatures) -> "RunState":
         unfinished = InputError(f"The ranking in {run} is not whole. Run `toprank damage rank` into it again.")
+        count = len(features.buildings)
         try:
             with np.load(cls.path(run)) as saved:
-                if saved["features"] != features.folder.name or len(saved["scores"]) != len(features.buildings):
+                if saved["features"] != features.folder.name or len(saved["scores"]) != count:
                     raise unfinished
-                supplied = FileLabels(saved["values"], saved["listed"], saved["model_selected"])
-                return cls(saved["scores"], saved["trained_on"], supplied)
-        except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+                from_files = FileLabels.from_records(pd.read_parquet(io.BytesIO(saved["from_files"])), count)
+                return cls(saved["scores"], saved["trained_on"], from_files, saved["arrival"])
+        except _UNREADABLE as error:
             raise unfinished from error
+
+
+def last_options(run: str | Path) -> dict[str, Any]:
+    """The `inputs` and `settings` of the last run's summary.json, or none before a first run."""
+    try:
+        summary = json.loads(Path(run, "summary.json").read_bytes())
+        return {**summary["inputs"], **summary["settings"]}
+    except (*_UNREADABLE, TypeError):
+        return {}
+
+
+def _cells(features: BuildingFeatures) -> NDArray[np.int64]:
+    """Squares of about 100 m, which name the same ground whatever the footprints and the imagery."""
+    degrees = np.nan_to_num(features.buildings[["longitude", "latitude"]].to_numpy(float), posinf=0, neginf=0)
+    east, north = np.floor(degrees * _CELLS_PER_DEGREE).astype(np.int64).T
+    return np.asarray(east * 2**32 + north)

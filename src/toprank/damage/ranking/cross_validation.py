@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from toprank import metrics
-from toprank.damage.core import Values
+from toprank.damage.core import Rows, Values
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.ranking.feature_matrix import seeded_sample
@@ -23,6 +25,9 @@ TOP_SHARE = 0.1
 _RESAMPLES = 200
 _MAX_ROWS = 50_000
 _CURVE_POINTS = 200
+_MIN_TOP, _MAX_TOP = 10, 50
+_MIN_COVERAGE = 0.75
+"""With less of the scene tested, the top of the labelled buildings is not the top of the list."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,24 @@ def spatial_folds(
         if kind.sum() < MIN_OF_EACH or len(np.unique(blocks[kind])) < 3:
             return None
     fold = grouped_folds(blocks, destroyed, min(FOLDS, len(np.unique(blocks))))
+    if not np.intersect1d(fold[destroyed], fold[~destroyed]).size:
+        return None
     return Folds(rows, destroyed, blocks, fold, [np.isin(block, blocks[fold == each]) for each in np.unique(fold)])
+
+
+def mean_over_folds(metric: Callable[..., float], folds: Folds, scores: Values, rows: Rows) -> float:
+    """Two folds' models score on different scales, so buildings are compared only within their fold.
+
+    With `metrics.roc_auc` this is the held-out AUC. `scores` has one entry, and `rows` index, each of `folds.rows`.
+    """
+    values = [metric(folds.destroyed[part], scores[part]) for part in parts_with_both_classes(folds, rows)]
+    return sum(values) / len(values) if values else np.nan
+
+
+def parts_with_both_classes(folds: Folds, rows: Rows) -> list[Rows]:
+    fold = folds.fold[rows]
+    parts = (rows[fold == number] for number in range(len(folds.hidden)))
+    return [part for part in parts if 0 < np.count_nonzero(folds.destroyed[part]) < len(part)]
 
 
 def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
@@ -78,29 +100,39 @@ def measure(folds: Folds, scores: Values) -> dict[str, dict[str, float]]:
         top = max(1, round(TOP_SHARE * (tally.positives.sum() + tally.negatives.sum())))
         return tally.found_in_top(top) / float(tally.positives.sum())
 
-    def estimate(metric: Callable[[ScoreTally], float]) -> dict[str, float]:
-        def statistic(rows: NDArray[np.intp]) -> float:
-            positive = destroyed[rows]
-            return metric(ScoreTally.of(levels[rows], positive)) if positive.any() and not positive.all() else np.nan
+    def pooled(metric: Callable[[ScoreTally], float], rows: Rows) -> float:
+        positive = destroyed[rows]
+        return metric(ScoreTally.of(levels[rows], positive)) if positive.any() and not positive.all() else np.nan
 
-        value = metric(ScoreTally.of(levels, destroyed))
+    def estimate(statistic: Callable[[Rows], float]) -> dict[str, float]:
+        value = statistic(np.arange(len(scores)))
         low, high = bootstrap_interval(statistic, folds.blocks, n_resamples=_RESAMPLES)
         return {
             "value": value,
             "low": float(np.fmin(np.nan_to_num(low), value)),
-            "high": float(np.nan_to_num(high, nan=1)),
+            "high": float(np.fmax(np.nan_to_num(high, nan=1), value)),
         }
 
     results = {
-        "auc": estimate(ScoreTally.auc),
-        "average_precision": estimate(ScoreTally.average_precision),
-        "recall_at_top": estimate(recall_at_top),
+        "auc": estimate(partial(mean_over_folds, metrics.roc_auc, folds, scores)),
+        "average_precision": estimate(partial(pooled, ScoreTally.average_precision)),
+        "recall_at_top": estimate(partial(pooled, recall_at_top)),
     }
-    # Resampling a few labels that happen to be ranked perfectly shows no doubt at all.
-    independent = metrics.auc_interval(destroyed, scores)
-    results["auc"]["low"] = min(results["auc"]["low"], independent.low)
-    results["auc"]["high"] = max(results["auc"]["high"], independent.high)
+    # Resampling a few labels that happen to be ranked perfectly shows no uncertainty at all.
+    auc, independent = results["auc"], metrics.auc_interval(destroyed, scores)
+    auc["low"] = min(auc["low"], max(auc["value"] + independent.low - independent.auc, 0))
+    auc["high"] = max(auc["high"], min(auc["value"] + independent.high - independent.auc, 1))
     return {name: {key: round(value, 4) for key, value in result.items()} for name, result in results.items()}
+
+
+def precision_at_top(folds: Folds, scores: Values, visible: int) -> dict[str, float] | None:
+    """The share destroyed among the `k` best held-out scores, where the labels cover most of the visible buildings."""
+    k = min(_MAX_TOP, int(folds.destroyed.sum()) // _MIN_TOP * _MIN_TOP)
+    if not k or len(folds.rows) < _MIN_COVERAGE * visible:
+        return None
+    found = int(folds.destroyed[np.argsort(-scores, kind="stable")[:k]].sum())
+    low, high = scipy.stats.binomtest(found, k).proportion_ci(method="wilson")
+    return {"k": k, "value": round(found / k, 4), "low": round(float(low), 4), "high": round(float(high), 4)}
 
 
 def curves(destroyed: NDArray[np.bool_], scores: Values) -> dict[str, list[float]]:
@@ -132,6 +164,7 @@ def assess(features: BuildingFeatures, folds: Folds, held_out: Values) -> Accura
         "buildings": len(folds.rows),
         "destroyed": int(folds.destroyed.sum()),
         "top_share": TOP_SHARE,
+        "precision_at_top": precision_at_top(folds, held_out, int(features.seen.sum())),
         **{name: measure(folds, scores) for name, scores in rankings.items()},
     }
     return Accuracy(summary, {name: curves(folds.destroyed, scores) for name, scores in rankings.items()})

@@ -1,23 +1,25 @@
 // The page moves on only when the server has confirmed a label. The next building is fetched beforehand.
 
-const tab = crypto.randomUUID();
-const given = JSON.parse(sessionStorage.getItem("given") ?? "[]");
+const DOUBLE_CLICK_MS = 500, GLANCE_MS = 250, SURPRISE_MS = 800, POLL_MS = 700;
+const NAME_KEY = `labeller:${settings.labeller}`, HISTORY_KEY = `history:${location.pathname}:${settings.edition}`;
+
+// A reload picks up what the page left as it leaving. A duplicate of an open tab finds nothing, so it can undo nothing.
+const earlier = JSON.parse(sessionStorage.getItem(HISTORY_KEY) ?? "{}");
+sessionStorage.removeItem(HISTORY_KEY);
+const given = earlier.given ?? [];
+// An answer or undo that got no reply. Its token makes it safe to send again, which is done until one comes.
+let unconfirmed = null;
+
 const map = new BuildingMap($("#map"), settings.size, choose);
-const OFFLINE = "The server does not answer. Start `toprank damage label` again, and this page carries on.";
-let auditing = false, busy = false, offline = false, current = null, upcoming = null;
-let zoom = settings.zoomOut, drawnState = "", drawnRefit = null;
+map.picture.src = "overview.jpg";
+let auditing = false, busy = false, offline = false, asking = false, leaving = false;
+let current = null, upcoming = null, fetched = null;
+let zoom = settings.zoomOut, drawnState = "", drawnRefit = null, clicksFrom = 0, answersFrom = 0;
 
-async function call(name, body = {}, read = "json") {
-  const response = await fetch(`/api/${name}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ edition: settings.edition, tab, auditing, ...body }),
-  }).catch(() => { throw new Error(OFFLINE); });
-  if (!response.ok) throw new Error(await response.text());
-  return response[read]();
-}
+const labeller = () => $("#labeller").value.trim() || settings.labeller;
+const asSent = ({ row, version, blind }) => ({ row, version, blind });
 
-function complain(message) {
+function showError(message) {
   $("#error").textContent = message;
   $("#error").hidden = !message;
 }
@@ -26,69 +28,100 @@ function complain(message) {
 async function act(work) {
   if (busy) return;
   busy = document.body.ariaBusy = true;
+  const slow = setTimeout(() => $("#error").hidden && showError("Waiting for the server…"), SLOW_MS);
   try {
-    await work();
-    complain("");
+    showError(await (unconfirmed ? sendUnconfirmed() : work()) ?? "");
+    offline = false;
   } catch (error) {
-    complain(error.message);
+    showError(error.message);
+    offline = error instanceof NoReply;
   }
+  clearTimeout(slow);
   busy = document.body.ariaBusy = false;
-  refresh();
 }
 
 async function fetchNext(holding) {
   const chosenBy = auditing ? "audit" : "model";
-  const card = await call("next", { holding });
+  const card = await call("next", { holding, labeller: labeller() });
   const pictures = [card?.pictures?.pre, card?.pictures?.post].filter(Boolean);
   await Promise.all(pictures.map((src) => make("img", { src }).decode()));
   return card && { ...card, chosenBy };
 }
 
 function show(card) {
-  current = card;
+  [current, fetched] = [card, null];
+  clicksFrom = Math.max(clicksFrom, performance.now() + GLANCE_MS);
   $("#building").hidden = !card;
   $("#empty").hidden = Boolean(card);
-  $("#empty").textContent = auditing ? "No building is waiting for an audit answer." : "Nothing is left to offer.";
   $("#undo").disabled = !given.length;
   map.mark(card ? card.row : null);
-  upcoming = card && fetchNext([card.row]).catch(() => null);
+  upcoming = card && fetchNext([card.row]).then((next) => (fetched = next), () => null);
   if (card) drawCard(card);
   drawZoom(card, zoom);
 }
 
-async function answer(word) {
-  if (!current) return;
-  // The same token on a second try makes it a repeat, should the first have been saved unconfirmed.
-  current.tokens ??= {};
-  const token = current.tokens[word] ??= crypto.randomUUID();
-  const { row, id, chosenBy } = current;
+async function moveOn() {
+  const next = await upcoming;
   try {
-    await call("answer", { row, answer: word, chosen_by: chosenBy, labeller: $("#labeller").value, token });
+    show(next ?? await fetchNext([]));
   } catch (error) {
-    throw new Error(`That label was not saved. ${error.message}`);
+    show(null);
+    throw error;
   }
-  remember(() => given.push({ token, chosenBy }));
-  $("#saved").textContent = `Saved ${id}: ${word}`;
-  current.tokens = {};
-  show(await upcoming ?? await fetchNext([]));
 }
 
-async function undo() {
+function answer(grade) {
+  if (!current || performance.now() < answersFrom) return;
+  const source = $("#field").checked ? "field" : "imagery";
+  const body = { card: asSent(current), grade, source, chosen_by: current.chosenBy, labeller: labeller(), token: randomId() };
+  unconfirmed = { name: "answer", body, id: current.id };
+  return sendUnconfirmed();
+}
+
+function undo() {
   if (!given.length) return;
-  const { token, chosenBy } = given.at(-1);
-  const card = await call("undo", { token });
-  remember(() => given.pop());
+  unconfirmed = { name: "undo", body: given.at(-1) };
+  return sendUnconfirmed();
+}
+
+async function sendUnconfirmed() {
+  const { name, body, id } = unconfirmed, what = name === "answer" ? "That label" : "The undo";
+  let reply;
+  try {
+    if (name === "undo") await upcoming;
+    reply = await call(name, body);
+  } catch (error) {
+    if (error instanceof NoReply) {
+      unconfirmed.maybeDone = true;
+      throw new Error(`${what} is not confirmed yet, and will be sent again. ${error.message}`);
+    }
+    const outcome = unconfirmed.maybeDone ? "could not be confirmed" : "was not saved";
+    unconfirmed = null;
+    throw new Error(`${what} ${outcome}. ${error.message}`);
+  }
+  unconfirmed = null;
+  return name === "answer" ? answered(reply, body, id) : undone(reply, body);
+}
+
+async function answered({ saved, stands }, { card, grade, token, chosen_by: chosenBy }, id) {
+  if (saved) given.push({ token, chosenBy, blind: card.blind });
+  $("#saved").textContent = saved ? `Saved ${id}: ${grade}` : "";
+  await moveOn();
+  if (!saved) return `That label was not saved: ${id} has been opened or labelled elsewhere. Find it by its id to change it.`;
+  if (stands !== grade) return `Your label for ${id} is saved, but a field report outranks it: ${stands}.`;
+}
+
+function undone(card, { chosenBy }) {
+  given.pop();
   $("#saved").textContent = `Undone${card ? ` ${card.id}` : ""}`;
   show(card ? { ...card, chosenBy } : current);
 }
 
-function remember(change) {
-  change();
-  sessionStorage.setItem("given", JSON.stringify(given.slice(-1000)));
-}
-
 function choose(row, which = { row }) {
-  act(async () => show({ ...await call("building", which), chosenBy: "map" }));
+  act(async () => {
+    await upcoming;
+    show({ ...await call("building", which), chosenBy: "map" });
+  });
 }
 
 async function setMode(toAudit) {
@@ -99,8 +132,8 @@ async function setMode(toAudit) {
   $("#audit").hidden = !auditing;
   map.redraw();
   await upcoming;
-  show(null);
-  show(await fetchNext([]));
+  upcoming = null;
+  await moveOn();
 }
 
 function zoomBy(factor) {
@@ -108,28 +141,85 @@ function zoomBy(factor) {
   drawZoom(current, zoom);
 }
 
-async function refresh() {
-  try {
-    const state = await call("state");
-    if (offline) complain($("#error").textContent.startsWith("That label") ? "That label was not saved. Give it again." : "");
-    offline = false;
-    if (JSON.stringify(state) !== drawnState) drawState(state, choose);
-    drawnState = JSON.stringify(state);
-    if (!auditing && state.refit !== drawnRefit) {
-      drawnRefit = state.refit;
-      map.setKinds(new Uint8Array(await call("kinds", {}, "arrayBuffer")));
-    }
-  } catch (error) {
-    if ($("#error").hidden) complain(error.message);
-    [offline, drawnRefit] = [true, null];
+// Follows what other tabs have done: gives up buildings that they took, and asks again if this tab has none.
+async function follow(lost, [shown, next]) {
+  if (busy || asking || shown !== current) return;
+  if (next && lost.includes(next.row)) upcoming = fetched = null;
+  if (unconfirmed) return act(sendUnconfirmed);
+  if (shown && lost.includes(shown.row)) {
+    return act(async () => {
+      await moveOn();
+      answersFrom = performance.now() + SURPRISE_MS;
+      return `${shown.id} has been opened or labelled elsewhere, so this page has moved on.`;
+    });
+  }
+  if (!shown) {
+    // Not through act, which would drop the clicks that come meanwhile. Those that fetch a building wait for `upcoming`.
+    asking = true;
+    const card = await (upcoming = fetchNext([]).catch(() => null));
+    asking = false;
+    if (busy || current) return;
+    show(card);
+    if (card) answersFrom = performance.now() + SURPRISE_MS;
   }
 }
 
+async function refresh() {
+  const cards = [current, fetched];
+  try {
+    const { lost, ...state } = await call("state", { cards: cards.filter(Boolean).map(asSent) });
+    if (offline && !unconfirmed) showError("");
+    offline = false;
+    const description = JSON.stringify([state, auditing]);
+    if (description !== drawnState) drawState(state, auditing, choose);
+    drawnState = description;
+    await follow(lost, cards);
+    if (!auditing && state.refit !== drawnRefit) {
+      drawnRefit = state.refit;
+      map.setKinds(new Uint8Array(await call("classes", {}, { read: "arrayBuffer" })));
+    }
+  } catch (error) {
+    drawnRefit = null;
+    if (unconfirmed) return error instanceof NoReply || act(sendUnconfirmed);
+    if (offline || $("#error").hidden) {
+      showError(error.message);
+      offline = true;
+    }
+  }
+}
+
+async function updateOutputs() {
+  // Browsers let a page open a tab only during the click.
+  const report = window.open();
+  report?.document.body.append("Bringing the outputs up to date…");
+  Object.assign($("#update"), { disabled: true, textContent: "Updating…" });
+  try {
+    await call("update", {}, { patient: true });
+    if (report) report.location = $("#report").href;
+  } catch (error) {
+    report?.close();
+    showError(`The outputs were not updated. ${error.message}`);
+  }
+  Object.assign($("#update"), { disabled: false, textContent: "Update the report" });
+}
+
+function rememberName(name) {
+  $("#labeller").value = name;
+  // The tab's own copy comes first, so that two people can share a browser.
+  for (const storage of [sessionStorage, localStorage]) storage.setItem(NAME_KEY, name);
+}
+
+function askName() {
+  $("#welcome").showModal();
+  return new Promise((resolve) => {
+    $("#welcome").onclose = () => resolve($("#name").value.trim() || askName());
+  });
+}
+
+const GRADE_KEYS = { d: "destroyed", g: "damaged", p: "possibly damaged", n: "intact", x: "not a building", c: "can't tell" };
 const KEYS = {
-  d: () => act(() => answer("destroyed")),
-  n: () => act(() => answer("not destroyed")),
-  c: () => act(() => answer("can't tell")),
-  u: () => act(undo),
+  ...Object.fromEntries(Object.entries(GRADE_KEYS).map(([key, grade]) => [key, () => act(() => answer(grade)).then(refresh)])),
+  u: () => act(undo).then(refresh),
   f: () => $("#views").classList.toggle("flicker"),
   o: () => $("#views").classList.toggle("outlined"),
   m: () => $("main").classList.toggle("large-map"),
@@ -139,6 +229,7 @@ const KEYS = {
 };
 
 document.onkeydown = (event) => {
+  if ($("#welcome").open) return;
   const typing = event.target.matches("input:not([type=checkbox])");
   if (typing && event.key === "Enter") event.target.blur();
   if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -148,6 +239,10 @@ for (const button of document.querySelectorAll("[data-key]")) {
   button.onclick = () => {
     // A button that kept the focus would be pressed again by the space bar.
     button.blur();
+    if (button.dataset.key in GRADE_KEYS) {
+      if (performance.now() < clicksFrom) return;
+      clicksFrom = performance.now() + DOUBLE_CLICK_MS;
+    }
     KEYS[button.dataset.key]();
   };
 }
@@ -156,21 +251,37 @@ $("#views").onwheel = (event) => {
   zoomBy(event.deltaY < 0 ? 1.2 : 1 / 1.2);
 };
 $("#find").onkeydown = ({ key, target }) => { if (key === "Enter") choose(null, { id: target.value }); };
-$("#improving").onclick = () => act(() => setMode(false));
-$("#auditing").onclick = () => act(() => setMode(true));
+$("#labeller").oninput = ({ target }) => rememberName(target.value);
+$("#improving").onclick = () => act(() => setMode(false)).then(refresh);
+$("#auditing").onclick = () => act(() => setMode(true)).then(refresh);
+$("#update").onclick = updateOutputs;
 $("#start").onclick = () => act(async () => {
-  await call("audit", { size: Math.round($("#size").value) });
+  await call("audit", { size: Math.round($("#size").value) }, { patient: true });
   await setMode(true);
+}).then(refresh);
+$("#take-over").onclick = () => act(async () => {
+  await upcoming;
+  await call("take-over");
+  await moveOn();
 });
+window.onpagehide = () => {
+  leaving = true;
+  sessionStorage.setItem(HISTORY_KEY, JSON.stringify({ tab, given: given.slice(-1000), unconfirmed }));
+  call("release", {}, { keepalive: true }).catch(() => {});
+};
+window.onpageshow = ({ persisted }) => { if (persisted) location.reload(); };
 
 drawFilters(map);
-act(async () => {
-  map.places = new Float32Array(await call("places", {}, "arrayBuffer"));
-  await setMode(Boolean((await call("state")).audit));
-});
 (async () => {
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, 700));
+  rememberName(sessionStorage.getItem(NAME_KEY) || localStorage.getItem(NAME_KEY) || settings.labeller || await askName());
+  await act(async () => {
+    if (earlier.tab) await call("release", { tab: earlier.tab });
+    map.places = new Float32Array(await call("positions", {}, { read: "arrayBuffer", patient: true }));
+    await setMode(Boolean((await call("state", { cards: [] })).audit));
+  });
+  unconfirmed = earlier.unconfirmed ?? null;
+  while (!leaving) {
     await refresh();
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 })();

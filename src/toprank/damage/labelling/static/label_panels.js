@@ -8,12 +8,17 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
+function describeLabel({ grade, source, labeller, file }) {
+  const origin = [labeller || file, source === "field" && "in the field"].filter(Boolean).join(", ");
+  return origin ? `${grade} (${origin})` : grade;
+}
+
 function drawCard(card) {
-  const reasons = { model: "picked by the model", audit: "drawn for the audit", map: "chosen by you" };
-  const standing = card.rank ? `rank ${card.rank.toLocaleString("en")}` : card.status !== "scored" && card.status;
+  const reasons = { model: "suggested by the model", audit: "drawn for the audit", map: "chosen by you" };
+  const rank = card.rank ? `rank ${card.rank.toLocaleString("en")}` : card.status !== "scored" && card.status;
   $("#id").textContent = card.id;
-  $("#facts").textContent = [card.place, standing, reasons[card.chosenBy]].filter(Boolean).join(" · ");
-  $("#answer").textContent = card.answer ? `Labelled: ${card.answer}` : "";
+  $("#facts").textContent = [card.location, rank, reasons[card.chosenBy]].filter(Boolean).join(" · ");
+  $("#answer").textContent = card.labels.length ? `Labelled: ${card.labels.map(describeLabel).join("; ")}` : "";
   for (const date of ["pre", "post"]) {
     const picture = card.pictures?.[date], image = $(`#${date} image`);
     $(`#${date} svg`).style.display = picture ? "" : "none";
@@ -43,7 +48,26 @@ function drawRanking(ranking, onChoose) {
   )));
 }
 
-function drawAudit({ audit, count, top }) {
+function drawTeam({ agreement, disputed }, onChoose) {
+  const { buildings, same_grade: sameGrade, same_on_destroyed: sameOnDestroyed } = agreement;
+  $("#team").hidden = !buildings && !disputed.length;
+  $("#agreement").textContent = buildings
+    ? `Buildings judged by two people: ${buildings}. They agree on destroyed or not for ${sameOnDestroyed}, and on the grade for ${sameGrade}.`
+    : "";
+  const links = disputed.map(({ row, id }) => make("button", { onclick: () => onChoose(row) }, id));
+  $("#disputed").replaceChildren(...(links.length ? ["To settle:", ...links] : []));
+}
+
+function drawEmpty({ audit }, auditing) {
+  const elsewhere = auditing && audit;
+  $("#take-over").hidden = !elsewhere;
+  $("#empty p").textContent = elsewhere
+    ? `What is left of the audit (${audit.left}) is open in other tabs.`
+    : auditing ? "No audit is under way." : "Nothing is left to suggest.";
+}
+
+function drawAudit({ audit, count, top, not_audited: notAudited }) {
+  $("#start").textContent = notAudited ? `Audit the ${notAudited.toLocaleString("en")} on new ground` : "Draw an audit";
   $("#under-way").hidden = !audit;
   $("#draw").hidden = Boolean(audit);
   if (audit) {
@@ -60,17 +84,19 @@ function drawAudit({ audit, count, top }) {
   );
 }
 
-function drawState(state, onChoose) {
+function drawState(state, auditing, onChoose) {
   for (const [name, count] of Object.entries(state.counts)) $(`#${name}`).textContent = count.toLocaleString("en");
   $("#refitting").textContent = state.refitting ? "refitting…" : "";
   const notes = [state.problem, ...state.notes].filter(Boolean);
   $("#notes").replaceChildren(...notes.map((note) => make("p", { className: "notice" }, note)));
   if (state.ranking) drawRanking(state.ranking, onChoose);
+  drawTeam(state, onChoose);
+  drawEmpty(state, auditing);
   drawAudit(state);
 }
 
 function drawFilters(map) {
-  $("#filters").replaceChildren(...settings.kinds.map((name, kind) => {
+  $("#filters").replaceChildren(...settings.mapClasses.map((name, kind) => {
     const onchange = ({ target }) => {
       map.shown[kind] = target.checked;
       map.redraw();
