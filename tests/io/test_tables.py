@@ -65,6 +65,11 @@ def test_chunks_add_up_to_what_pandas_wrote(tmp_path, monkeypatch, encoding, pac
     pd.testing.assert_frame_equal(pd.concat(chunks), table)
 
 
+def test_a_stray_control_character_is_text(tmp_path):
+    (tmp_path / "t.csv").write_text("id\na\x01\n")
+    assert list(read_table(tmp_path / "t.csv", ["id"])["id"]) == ["a\x01"]
+
+
 def test_a_guarded_formula_and_a_repeated_question(tmp_path):
     (tmp_path / "t.csv").write_text("id,Other,Other\na;'=1+1,'=2,'x\n")
     assert read_table(tmp_path / "t.csv", ["id"]).to_dict("records") == [

@@ -34,6 +34,8 @@ _CHUNK_CELLS = 200_000
 _HEADER_SEARCH_ROWS = 1000
 _HEADER_CANDIDATES = 50
 _SEPARATORS = ",;\t|"
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_MAX_CONTROL_CHARACTERS = 20  # In the first thousand. A binary file has a hundred or more.
 _END = "\uffff"
 
 Rows = Iterator[list[str]]
@@ -154,6 +156,10 @@ def _separated(
     text = opened.enter_context(io.TextIOWrapper(stream, encoding))
     size = max(path.stat().st_size, 1)
 
+    if len(_CONTROL_CHARACTER.findall(text.read(1000))) > _MAX_CONTROL_CHARACTERS:
+        raise UnicodeError
+    text.seek(0)
+
     def next_block() -> str:
         block, last_line = text.read(_BLOCK_BYTES), text.readline(MAX_LINE_CHARACTERS)
         check_inflation(path, file.tell(), stream.tell())
@@ -169,8 +175,6 @@ def _separated(
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     first = next_block().removeprefix("\ufeff")
-    if re.search("[\x01-\x08]", first[:1000]):
-        raise UnicodeError
     return [(rows([first], each), rows(chain([first], iter(next_block, "")), each)) for each in _SEPARATORS]
 
 

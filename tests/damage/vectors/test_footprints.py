@@ -137,3 +137,9 @@ def test_several_sources_are_merged_with_each_building_once(street, tmp_path):
 def test_sources_that_give_one_id_to_two_buildings_are_refused(street):
     with pytest.raises(InputError, match=r"same ids to different buildings: '7'.*`id_field`"):
         read_footprints([street[:2], street[2:3].assign(id="7")])
+
+
+def test_a_building_is_not_lost_for_a_shed_inside_it(layer):
+    earlier = layer([shapely.box(1, 1, 3, 3), shapely.Point(35, 5)], id=["shed", "pin"])
+    later = layer([shapely.box(0, 0, 20, 20), shapely.box(30, 0, 40, 10)], id=["tower", "house"])
+    assert list(read_footprints([earlier, later]).ids) == ["shed", "pin", "tower"]

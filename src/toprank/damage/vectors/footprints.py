@@ -24,7 +24,8 @@ from toprank.progress import Progress, no_progress
 
 KEEP_ALL_UP_TO = 100_000
 MARGIN_METRES = 100
-_SAME_BUILDING = 0.5  # The share of the smaller outline that two sources' outlines have in common.
+_SAME_BUILDING_IOU = 0.5
+_NOTED_IOU = 0.1
 _BY_POSITION = "row"
 _BUILDING_LAYER = r"building(?!part)|bldg|builtup|roof|(?<!image)footprint"
 _OSM_ID_COLUMNS = ("osm_id", "osm_way_id", "@id")
@@ -192,9 +193,12 @@ def _merged(parts: Sequence[Footprints], names: Sequence[str]) -> Footprints:
     tables, ids, shapes = [], first.ids[:0], first.shapes[:0]
     for part, name, prefix in zip(parts, names, prefixes, strict=True):
         own_shapes, _ = usable_shapes(part.shapes.to_crs(first.table.crs))
-        new = ~_already_among(own_shapes, shapes)
+        iou = _best_iou(own_shapes, shapes)
+        new = iou < _SAME_BUILDING_IOU
         if not new.all():
             notes.append(f"Buildings of {name} left out because an earlier file has them: {(~new).sum():,}.")
+        if doubtful := np.count_nonzero(new & (iou >= _NOTED_IOU)):
+            notes.append(f"Buildings of {name} that overlap an earlier file's, and may be ranked twice: {doubtful:,}.")
         own_ids = part.ids[new] if part.id_column else f"{prefix}:" + part.ids[new]
         if len(shared := own_ids.intersection(ids)):
             raise InputError(
@@ -212,11 +216,15 @@ def _merged(parts: Sequence[Footprints], names: Sequence[str]) -> Footprints:
     return Footprints(pd.concat(tables, ignore_index=True), ids, id_column, shapes, notes)
 
 
-def _already_among(later: gpd.GeoSeries, earlier: gpd.GeoSeries) -> NDArray[np.bool_]:
+def _best_iou(later: gpd.GeoSeries, earlier: gpd.GeoSeries) -> NDArray[np.float64]:
+    """Each later shape's greatest intersection over union with an earlier one. A point fits whatever it lies on."""
     rows, others = shapely.STRtree(earlier.to_numpy()).query(later.to_numpy(), predicate="intersects")
-    pair = later.to_numpy()[rows], earlier.to_numpy()[others]
-    same = shapely.area(shapely.intersection(*pair)) >= _SAME_BUILDING * np.minimum(*map(shapely.area, pair))
-    return np.bincount(rows[same], minlength=len(later)) > 0
+    own, other = later.to_numpy()[rows], earlier.to_numpy()[others]
+    shared, areas = shapely.area(shapely.intersection(own, other)), shapely.area([own, other])
+    iou = np.divide(shared, areas.sum(axis=0) - shared, out=np.ones(len(rows)), where=areas.all(axis=0))
+    best = np.zeros(len(later))
+    np.maximum.at(best, rows, iou)
+    return best
 
 
 def _widened(extent: shapely.Geometry) -> shapely.Geometry:
