@@ -20,6 +20,11 @@ MIN_GRID_ROWS = 5_000
 SQUARED_LEEWAY = 10
 
 
+def allowed_error(slack: float, width: float | None) -> float:
+    """The limit on (share of misjudged pairs) * cell / loss. Such a pair costs the squared hinge only cell^2."""
+    return slack * (SQUARED_LEEWAY if width is None else 1)
+
+
 class PairLoss(Loss):
     """The weighted mean over pairs of the squared violation or, given `width`, of Huber's smoothed hinge.
 
@@ -65,8 +70,7 @@ class PairLoss(Loss):
             places *= 1 / cell
             return np.clip(places, 0, n_cells + 2, out=places).astype(np.intp)
 
-        # A misjudged pair costs the hinge up to a cell, and the squared hinge only its square.
-        allowed = slack * (SQUARED_LEEWAY if self._width is None else 1)
+        allowed = allowed_error(slack, self._width)
         max_cells = self._classes.n_rows // 5
         for n_cells in sorted({int(min(16 * max(top - bottom, 0) / np.sqrt(allowed) + 1, max_cells)), max_cells}):
             cell = (top - bottom) / n_cells

@@ -14,7 +14,7 @@ import numpy as np
 
 from toprank.errors import InputError
 from toprank.rankers._arrays import BLOCK_SIZE, as_dense, slices
-from toprank.rankers._pair_loss import PairLoss
+from toprank.rankers._pair_loss import PairLoss, allowed_error
 from toprank.rankers._problem import Classes, Floats, Indices, Matrix
 from toprank.rankers._query_loops import multiply_segments, sum_on_grids, sum_segments
 from toprank.rankers._spaces import Loss
@@ -68,19 +68,23 @@ class Queries:
         self.first = np.repeat(self.query_edges[:-1], np.diff(self.query_edges))
         self.stop = np.repeat(self.grade_edges[:-1], np.diff(self.grade_edges))
         self.grades_of_queries = np.searchsorted(self.grade_edges, self.query_edges)
+        self._fineness = 0.5
         self.cuts: list[Cut] = []
         for query in np.flatnonzero(np.diff(self.query_edges) > MAX_SEGMENT).tolist():
             self._halve(query, *self.query_edges[query : query + 2])
 
     def loss(self, scores: Floats, width: float | None, slack: float) -> "QueryLoss":
         """The loss on the coarsest grid whose error is within a share `slack` of it, or else the exact loss."""
-        cell = np.sqrt(slack) / 3
+        slack = allowed_error(slack, width)
         for _ in range(3):
-            loss = QueryLoss(self, scores, width, cell)
-            if loss.error <= slack * loss.value or not loss.error:
+            loss = QueryLoss(self, scores, width, self._fineness * np.sqrt(slack))
+            if loss.error <= 0:
                 return loss
-            # The error falls with the square of the cell.
-            cell *= np.sqrt(slack * max(loss.value, 0) / loss.error) / 2
+            # The error falls with the square of the cell. The next call starts from the cell that would have done here.
+            room = slack * loss.value / loss.error
+            self._fineness = float(np.clip(0.8 * self._fineness * np.sqrt(max(room, 0)), 0.01, 1))
+            if room >= 1:
+                return loss
         return QueryLoss(self, scores, width, 0.0)
 
     def margin(self, scores: Floats) -> float:
