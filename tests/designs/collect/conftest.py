@@ -1,4 +1,5 @@
 import io
+import os
 import socket
 import threading
 import time
@@ -58,6 +59,8 @@ def names(monkeypatch):
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (address, port or 0)) for address in known[host]]
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    for variable in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(variable)
     monkeypatch.setenv("no_proxy", "*")
     return known
 

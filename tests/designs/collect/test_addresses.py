@@ -58,6 +58,18 @@ def test_no_page_leads_to_an_unlisted_server(serve, collect, png, names):
     assert collect(sites[0].url, allow=[hidden.url])[0].status == "ok"
 
 
+def test_a_proxy_gets_no_unlisted_name_that_cannot_be_checked(serve, collect, png, monkeypatch):
+    home, icon = "<link rel=icon href=http://inside.test/i.png>", "http://inside.test/i.png"
+    proxy = serve({"http://shop.test/": home, icon: png(), "http://old.test/": (302, {"Location": icon}, "")})
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+    rows = collect("http://shop.test", "http://old.test")
+    assert [row.status for row in rows] == ["blocked", "blocked"]
+    assert "--allow" in rows[0].detail
+    assert not [path for path in proxy.paths if "inside.test" in path]
+    assert collect("http://shop.test", allow=["inside.test"])[0].icon_url == icon
+
+
 @pytest.mark.parametrize(
     ("typed", "tried"),
     [

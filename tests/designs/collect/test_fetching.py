@@ -55,7 +55,7 @@ def test_limit_per_host(serve, collect, png):
 
 def test_sites_are_visited_at_once(serve, collect, png):
     everyone = threading.Barrier(5, timeout=10)
-    sites = [serve({"/": lambda _: str(everyone.wait()), "/favicon.ico": png()}) for _ in range(5)]
+    sites = [serve({"/": lambda _: str(everyone.wait()), "/favicon.ico": png((60 * n, 0, 0))}) for n in range(5)]
     assert {row.status for row in collect(*(site.url for site in sites))} == {"ok"}
     assert not everyone.broken
 

@@ -19,7 +19,7 @@ def test_every_row_gets_a_status(serve, collect, png):
 
 
 def test_a_second_run_repeats_only_what_may_change(serve, collect, png, tmp_path):
-    done, deleted = serve({"/favicon.ico": png()}), serve({"/favicon.ico": png()})
+    done, deleted = serve({"/favicon.ico": png("blue")}), serve({"/favicon.ico": png("green")})
     down = serve({"/robots.txt": (500, {}, ""), "/favicon.ico": png()})
     first = collect(done.url, deleted.url, down.url)
     (tmp_path / "out" / first[1].image).unlink()
@@ -68,6 +68,28 @@ def test_works_inside_a_running_loop(serve, collect, png):
         return collect(serve({"/favicon.ico": png()}).url)
 
     assert asyncio.run(notebook())[0].status == "ok"
+
+
+@pytest.mark.parametrize("code", [401, 403, 408, 451])
+@pytest.mark.parametrize("path", ["/", "/icon.png"])
+def test_a_refusal_is_tried_again(serve, collect, png, code, path):
+    routes = {"/": "<link rel=icon href=/icon.png>", "/icon.png": png()}
+    site = serve(routes | {path: (code, {}, "")})
+    [row] = collect(site.url)
+    assert (row.status, row.detail[-3:]) == ("unreachable", str(code))
+    site.routes = routes
+    assert collect(site.url)[0].status == "ok"
+
+
+def test_refusals_that_format_1_saved_are_tried_again(serve, collect, png, tmp_path):
+    sites = {code: serve({"/favicon.ico": png()}).url for code in (403, 404, 408, 410)}
+    collect("")
+    with closing(sqlite3.connect(tmp_path / "out" / "collected.sqlite", isolation_level=None)) as database:
+        database.execute("PRAGMA user_version = 1")
+        for code, url in sites.items():
+            value = f'["no_icon", "{url}/ answers HTTP {code}", "", ""]'
+            database.execute("INSERT INTO finished VALUES ('site', ?, ?)", [url, value])
+    assert [row.status for row in collect(*sites.values())] == ["ok", "no_icon", "ok", "no_icon"]
 
 
 def test_a_newer_collection_is_refused(collect, tmp_path):

@@ -66,9 +66,13 @@ class AddressGuard(AbstractResolver):
         try:
             addresses = await self._lookup(host)
         except (OSError, UnicodeError) as error:
-            if proxy:
-                return proxy  # Behind a proxy, often only inside names resolve.
-            raise FetchError(Status.UNREACHABLE, f"no address found for {url.host}") from error
+            if not proxy:
+                raise FetchError(Status.UNREACHABLE, f"no address found for {url.host}") from error
+            if (host, url.port) in self._listed:
+                return proxy
+            # The proxy may know the name, and it may be a private one.
+            reason = f"{url.origin()} has no address here, so it may be private; list it with --allow if it is safe"
+            raise FetchError(Status.BLOCKED, reason) from error
         if all(map(is_public, addresses)):
             return proxy
         if (host, url.port) not in self._listed:

@@ -1,5 +1,6 @@
 """The table that goes into a collection, and the one that comes out."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,10 @@ _WEBSITE_COLUMNS = (
     "company website",
 )
 _ADDED_COLUMNS = ("image", "status", "detail", "icon_url")
+_COMMON_WORDS = re.compile(
+    r"\b(the|and|of|inc|incorporated|corp|corporation|co|company|ltd|limited|plc|group|holdings?|common|stock|class"
+    r"|shares|international|technologies|therapeutics|pharmaceuticals|financial|bancorp|energy|capital|trust)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,10 @@ class CompanyTable:
         table = self.table.assign(**{self.website_column: websites})
         table = table.rename(columns=lambda name: f"{name} (input)" if column_key(name) in added else name)
         return table.assign(**{name: [str(getattr(outcome, name)) for outcome in outcomes] for name in _ADDED_COLUMNS})
+
+
+def distinctive_words(name: str) -> list[str]:
+    return re.findall(r"\w+", _COMMON_WORDS.sub("", name.casefold()))
 
 
 def read_companies(path: Path, website_column: str | None, ticker_column: str | None) -> CompanyTable:

@@ -30,7 +30,6 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
-    charset: str | None
     truncated: bool
 
 
@@ -97,7 +96,9 @@ class Visit:
             url = target
         raise FetchError(Status.NO_ICON, f"more than {MAX_REDIRECTS} redirects")
 
-    async def request(self, url: URL, max_bytes: int, form: Mapping[str, str] | None = None) -> Reply:
+    async def request(
+        self, url: URL, max_bytes: int, form: Mapping[str, str] | None = None, accept: str = "*/*"
+    ) -> Reply:
         """One GET, or a POST of `form`, repeated if the host asks us to come back soon."""
         proxy = await self._crawler.guard.admit(url)
         host = self._crawler.host(url)
@@ -108,14 +109,16 @@ class Visit:
                         raise FetchError(Status.BUSY, f"{url.host} asks for a wait of {wait:.0f} s")
                     await asyncio.sleep(wait)
                 host.not_before = time.monotonic() + host.crawl_delay
-                reply = await self._send(url, max_bytes, form, proxy)
+                reply = await self._send(url, max_bytes, form, accept, proxy)
                 asked = _retry_after(reply.headers.get("Retry-After", ""))
                 if reply.status != 429 and (reply.status != 503 or asked is None):
                     return reply
                 host.not_before = max(host.not_before, time.monotonic() + (2.0**attempt if asked is None else asked))
         raise FetchError(Status.BUSY, f"{url.host} keeps answering HTTP {reply.status}")
 
-    async def _send(self, url: URL, max_bytes: int, form: Mapping[str, str] | None, proxy: str | None) -> Reply:
+    async def _send(
+        self, url: URL, max_bytes: int, form: Mapping[str, str] | None, accept: str, proxy: str | None
+    ) -> Reply:
         if self._seconds_left <= 0:
             raise FetchError(Status.UNREACHABLE, "the site is too slow")
         started = time.monotonic()
@@ -123,14 +126,19 @@ class Visit:
             async with (
                 asyncio.timeout(min(self._timeout, self._seconds_left)),
                 self._session.request(
-                    "POST" if form else "GET", url, data=form, proxy=proxy, allow_redirects=False
+                    "POST" if form else "GET",
+                    url,
+                    data=form,
+                    headers={"Accept": accept},
+                    proxy=proxy,
+                    allow_redirects=False,
                 ) as response,
             ):
                 body = bytearray()
                 while len(body) <= max_bytes and (chunk := await response.content.read(65_536)):
                     body += chunk
                 truncated = len(body) > max_bytes
-                return Reply(url, response.status, response.headers, bytes(body), response.charset, truncated)
+                return Reply(url, response.status, response.headers, bytes(body), truncated)
         except TimeoutError as error:
             raise FetchError(Status.UNREACHABLE, f"{url} timed out") from error
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:

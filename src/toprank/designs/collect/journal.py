@@ -12,12 +12,16 @@ from typing import Any
 from toprank.errors import InputError
 
 JOURNAL = "collected.sqlite"
-_VERSION = 1
+_VERSION = 2
+# Format 1 saved every 4xx answer as a missing icon. Only 404 and 410 say that.
+_FORGET_REFUSALS = """DELETE FROM finished WHERE kind = 'site' AND value GLOB '?"no_icon", * answers HTTP 4??", *'
+    AND value NOT GLOB '* answers HTTP 404", *' AND value NOT GLOB '* answers HTTP 410", *'"""
 
 
 class Status(StrEnum):
     OK = "ok"
     NO_ICON = "no_icon"
+    STOCK_ICON = "stock_icon"
     NO_WEBSITE = "no_website"
     BAD_URL = "bad_url"
     ROBOTS = "robots"
@@ -29,7 +33,7 @@ class Status(StrEnum):
 
 
 RETRYABLE = frozenset({Status.UNREACHABLE, Status.BUSY, Status.BLOCKED, Status.ERROR})
-"""A later run may end otherwise, so these are never remembered."""
+"""A later run may end otherwise, so these are never saved."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Outcome:
     detail: str = ""
     image: str = ""
     icon_url: str = ""
+    page_url: str = ""
+    """Where the website led, after redirects."""
 
 
 class FetchError(Exception):
@@ -57,6 +63,12 @@ class Journal:
     def save(self, kind: str, key: str, value: object) -> None:
         self._database.execute("REPLACE INTO finished VALUES (?, ?, ?)", [kind, key, json.dumps(value)])
 
+    def load_outcomes(self, kind: str) -> dict[str, Outcome]:
+        return {site: Outcome(Status(status), *rest) for site, (status, *rest) in self.load(kind).items()}
+
+    def save_outcome(self, kind: str, site: str, outcome: Outcome) -> None:
+        self.save(kind, site, [outcome.status, outcome.detail, outcome.image, outcome.icon_url, outcome.page_url])
+
 
 @contextmanager
 def open_journal(folder: Path) -> Iterator[Journal]:
@@ -64,8 +76,11 @@ def open_journal(folder: Path) -> Iterator[Journal]:
     try:
         with closing(sqlite3.connect(path, isolation_level=None, timeout=0)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            if database.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+            if version > _VERSION:
                 raise InputError(f"{folder} was collected by a newer toprank. Upgrade, or choose another `out`.")
+            if version == 1:
+                database.execute(_FORGET_REFUSALS)
             database.executescript(
                 f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {_VERSION};
                 CREATE TABLE IF NOT EXISTS finished (kind TEXT, key TEXT, value TEXT, PRIMARY KEY (kind, key));"""

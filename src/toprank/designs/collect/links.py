@@ -13,6 +13,7 @@ from toprank.designs.collect.addresses import web_url
 _PREFERRED_SIDE = 64
 _REFRESH = re.compile(r"""\s*(\d{1,6})[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
 _MAX_REFRESH_DELAY = 15
+_MAX_TAGS = 10_000
 
 
 class Kind(IntEnum):
@@ -46,8 +47,9 @@ class Page:
     refresh: URL | None
 
 
-def read_page(html: str | bytes, url: URL) -> Page:
-    tree = LexborHTMLParser(html, encoding=isinstance(html, bytes))
+def read_page(html: bytes, url: URL) -> Page:
+    # Parsing time can grow with the square of the number of tags, and icons are named early.
+    tree = LexborHTMLParser(b"<".join(html.split(b"<", _MAX_TAGS)[:_MAX_TAGS]), encoding=True)
     tag = tree.css_first("base[href]")
     base = (web_url(_attribute(tag, "href"), url) if tag else None) or url
     links, manifest = [], None

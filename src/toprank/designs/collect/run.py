@@ -1,30 +1,26 @@
 """A whole collection: look websites up, visit them concurrently, and write the table."""
 
 import asyncio
-import hashlib
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import astuple, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from yarl import URL
 
 from toprank.designs.collect import wikidata
 from toprank.designs.collect.addresses import AddressGuard, site_urls
 from toprank.designs.collect.companies import Company, CompanyTable
 from toprank.designs.collect.fetching import Crawler
-from toprank.designs.collect.journal import RETRYABLE, FetchError, Journal, Outcome, Status, open_journal
-from toprank.designs.collect.site import IconSearch
+from toprank.designs.collect.journal import FetchError, Journal, Outcome, Status, open_journal
+from toprank.designs.collect.visits import SiteVisits
 from toprank.designs.sources import COLLECTED_TABLE
 from toprank.errors import InputError
-from toprank.io.files import atomic, write_csv
+from toprank.io.files import write_csv
 from toprank.progress import Progress
-
-_DECODERS = 2
 
 
 @dataclass(frozen=True)
@@ -77,9 +73,12 @@ async def _collect(
     guard = AddressGuard(url for website in listed for url in site_urls(website))
     crawler = Crawler(guard, per_host=options.per_host, timeout=options.timeout, contact=options.contact)
     with open_journal(out) as journal:
-        websites = await _websites(companies, options.wikidata_url, crawler, journal, progress)
-        sites = list(dict.fromkeys(website for website in websites if isinstance(website, str)))
-        outcomes = await _visit_all(sites, out, options.concurrency, crawler, journal, progress)
+        websites = await _websites(companies, options, crawler, journal, progress)
+        names: dict[str, list[str]] = defaultdict(list)
+        for company, website in zip(companies, websites, strict=True):
+            if isinstance(website, str):
+                names[website].append(company.name)
+        outcomes = await SiteVisits(out, options.concurrency, crawler, journal, progress).run(names)
     return (
         [website if isinstance(website, str) else "" for website in websites],
         [outcomes[website] if isinstance(website, str) else website for website in websites],
@@ -87,17 +86,22 @@ async def _collect(
 
 
 async def _websites(
-    companies: list[Company], endpoint: str | None, crawler: Crawler, journal: Journal, progress: Progress
+    companies: list[Company], options: CrawlOptions, crawler: Crawler, journal: Journal, progress: Progress
 ) -> list[str | Outcome]:
     """Each row's website, or the reason that it has none."""
     known = journal.load("ticker")
-    failure = ""
+    endpoint, failure = options.wikidata_url, ""
 
     def symbols(company: Company) -> list[str]:
         wanted = endpoint and not company.website and wikidata.US_EXCHANGE.search(company.exchange)
         return wikidata.spellings(company.ticker) if wanted else []
 
     missing = sorted({symbol for company in companies for symbol in symbols(company)} - known.keys())
+    if missing and not re.search(r"\w[@.]\w", options.contact or ""):
+        raise InputError(
+            "Some rows have a ticker and no website, and Wikidata refuses lookups that name no contact. Give `contact` "
+            "your email address or URL, which is sent in the user agent, or fill in the websites."
+        )
     for start in range(0, len(missing), wikidata.BATCH):
         progress("Looking up tickers", start, len(missing))
         batch = missing[start : start + wikidata.BATCH]
@@ -107,7 +111,7 @@ async def _websites(
             failure = f"Wikidata did not answer ({error})"
             break
         for symbol in batch:
-            known[symbol] = [astuple(listing) for listing in listings[symbol]]
+            known[symbol] = [[listing.company, listing.label, listing.website] for listing in listings[symbol]]
             journal.save("ticker", symbol, known[symbol])
     if missing and not failure:
         progress("Looking up tickers", len(missing), len(missing))
@@ -125,61 +129,3 @@ async def _websites(
             return Outcome(error.status, str(error))
 
     return [website(company) for company in companies]
-
-
-async def _visit_all(
-    sites: list[str], out: Path, concurrency: int, crawler: Crawler, journal: Journal, progress: Progress
-) -> dict[str, Outcome]:
-    saved = {site: Outcome(Status(status), *rest) for site, (status, *rest) in journal.load("site").items()}
-    outcomes = {site: saved[site] for site in sites if site in saved and (out / saved[site].image).exists()}
-    waiting = iter(_spread_over_hosts([site for site in sites if site not in outcomes]))
-
-    async def work(decoders: Executor) -> None:
-        for site in waiting:
-            outcome = outcomes[site] = await _visit(site, out, crawler, decoders)
-            if outcome.status not in RETRYABLE:
-                journal.save("site", site, astuple(outcome))
-            progress("Visiting sites", len(outcomes), len(sites))
-
-    with ThreadPoolExecutor(_DECODERS) as decoders:
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(concurrency):
-                    workers.create_task(work(decoders))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-    return outcomes
-
-
-def _spread_over_hosts(sites: list[str]) -> list[str]:
-    """Many rows on one host would otherwise hold every worker in that host's queue."""
-    seen: Counter[URL | None] = Counter()
-
-    def turn(site: str) -> int:
-        host = next((url.origin() for url in site_urls(site)), None)
-        seen[host] += 1
-        return seen[host]
-
-    return sorted(sites, key=turn)
-
-
-async def _visit(site: str, out: Path, crawler: Crawler, decoders: Executor) -> Outcome:
-    spellings = site_urls(site)
-    if not spellings:
-        return Outcome(Status.BAD_URL, "not an http or https address")
-    try:
-        async with crawler.visit() as visit:
-            found = await IconSearch(visit, decoders).run(spellings)
-    except FetchError as error:
-        return Outcome(error.status, str(error))
-    except Exception as error:  # Whatever one site sends, the others are still collected.
-        return Outcome(Status.ERROR, f"{type(error).__name__}: {error}"[:200])
-    host = re.sub(r"[^a-z0-9-]", "_", str(spellings[0].raw_host).removeprefix("www."))[:60]
-    image = f"icons/{host}-{hashlib.sha256(site.encode()).hexdigest()[:10]}.{found.extension}"
-    await asyncio.get_running_loop().run_in_executor(decoders, _save, found.data, out / image)
-    return Outcome(Status.OK, image=image, icon_url=found.source)
-
-
-def _save(data: bytes, path: Path) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(data)

@@ -5,11 +5,15 @@ import io
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from yarl import URL
 
 from toprank.designs.collect.fetching import Reply, Visit
 from toprank.designs.collect.journal import RETRYABLE, FetchError, Status
 from toprank.designs.collect.links import Link, Page, read_manifest, read_page
+from toprank.designs.collect.stock import fingerprint
+from toprank.designs.duplicates import known_copies
 from toprank.designs.images import decode_image
 from toprank.designs.images.svg import data_uri_bytes
 
@@ -17,7 +21,6 @@ MAX_PAGE_BYTES = 2_000_000
 MAX_ICON_BYTES = 5_000_000
 _MAX_REFRESHES = 3
 _MAX_LINKS = 12
-_MAX_TAGS = 10_000
 _SUFFICIENT_SIDE = 32
 _DEFAULT_PATHS = ("/favicon.ico", "/apple-touch-icon.png")
 
@@ -28,10 +31,14 @@ class FoundIcon:
     extension: str
     side: int
     source: str
+    fingerprint: NDArray[np.uint8]
 
 
 class IconSearch:
-    def __init__(self, visit: Visit, decoders: Executor) -> None:
+    def __init__(self, visit: Visit, decoders: Executor, stock: NDArray[np.uint8] | None = None) -> None:
+        """`stock` has the fingerprints of designs to pass over."""
+        self.page_url = ""
+        self._stock = stock
         self._visit = visit
         self._decoders = decoders
         self._tried: set[URL | str] = set()
@@ -41,6 +48,7 @@ class IconSearch:
     async def run(self, spellings: list[URL]) -> FoundIcon:
         """The icons that the pages declare, last page first, then the usual places. Raises FetchError if none."""
         pages = await self._pages(spellings)
+        self.page_url = str(pages[-1][0]) if pages else ""
         for url, page in reversed(pages):
             await self._try_links(page.links)
             if page.manifest and not self._satisfied:
@@ -73,7 +81,7 @@ class IconSearch:
                 except FetchError as error:
                     self._problems.append(error)
                     break
-                page = read_page(_text(reply), reply.url)
+                page = read_page(reply.body, reply.url)
                 if reply.status >= 400:
                     self._problems.append(_http_error(reply))
                     page = Page([], None, None)  # An error page is often the host's, with the host's icon.
@@ -103,7 +111,7 @@ class IconSearch:
         self._tried.add(target)
         try:
             data, url = await self._download(target)
-            found = await asyncio.get_running_loop().run_in_executor(self._decoders, _checked, data, url)
+            found = await asyncio.get_running_loop().run_in_executor(self._decoders, _checked, data, url, self._stock)
         except FetchError as error:
             self._problems.append(error)
         else:
@@ -125,30 +133,24 @@ class IconSearch:
 
 
 def _http_error(reply: Reply) -> FetchError:
-    status = Status.UNREACHABLE if reply.status >= 500 else Status.NO_ICON
+    """Only "not found" and "gone" say that there is nothing to fetch. A refusal or a timeout may pass."""
+    status = Status.NO_ICON if reply.status < 400 or reply.status in (404, 410) else Status.UNREACHABLE
     return FetchError(status, f"{reply.url} answers HTTP {reply.status}")
 
 
-def _text(reply: Reply) -> str | bytes:
-    """Without a usable charset in the header, the parser reads the page's own."""
-    # Parsing time can grow with the square of the number of tags, and icons are named early.
-    body = b"<".join(reply.body.split(b"<", _MAX_TAGS)[:_MAX_TAGS])
-    try:
-        return body.decode(reply.charset or "", errors="replace")
-    except (LookupError, ValueError):
-        return body
-
-
-def _checked(data: bytes, url: URL | None) -> FoundIcon:
+def _checked(data: bytes, url: URL | None, stock: NDArray[np.uint8] | None) -> FoundIcon:
     source = str(url or "data URI")
     try:
         decoded = decode_image(data)
     except ValueError as error:
         raise FetchError(Status.NO_ICON, f"{source}: {error}") from error
+    design = fingerprint(decoded.picture)
+    if stock is not None and known_copies(stock, design[None]) != [None]:
+        raise FetchError(Status.NO_ICON, f"{source} is a stock icon")
     extension = decoded.extension
     if extension == "svg":
         # A stranger's SVG can hold scripts, which would run when the saved file is opened.
         drawn = io.BytesIO()
         decoded.picture.save(drawn, "PNG")
         data, extension = drawn.getvalue(), "png"
-    return FoundIcon(data, extension, max(decoded.picture.size), source)
+    return FoundIcon(data, extension, max(decoded.picture.size), source, design)
