@@ -1,6 +1,6 @@
 """Accuracy, false trends and cost of `toprank designs analyze`.
 
-python benchmarks/designs.py {choose,shuffle,time,scale} DATA
+python benchmarks/designs.py {accuracy,features,shuffle,time,scale} DATA
 
 DATA holds logos/nasdaq/companies.csv, with the columns Icon, Sector and Industry.
 """
@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from toprank.designs.analysis import prepare
 from toprank.designs.features import extract_features, fit_projection
 from toprank.designs.iconset import load_icons
 from toprank.designs.ranking import DEFAULT_FEATURES, Settings, rank_held_out
@@ -26,46 +27,43 @@ from toprank.designs.sources import list_entries
 from toprank.metrics import roc_auc
 from toprank.progress import no_progress
 
-CANDIDATES = [
-    *((name,) for name in ("mean-colour", "hog", "hog-rgb", "bitmap", "histogram", "palette", "encoder")),
-    ("encoder", "histogram"),
-    ("encoder", "palette", "hog"),
-    DEFAULT_FEATURES,
-]
+CANDIDATES = [("bitmap",), ("palette",), ("encoder", "palette"), ("dinov2", "palette"), DEFAULT_FEATURES]
 
 
 def read(table):
     return load_icons(list_entries(table, Path(), "Icon", "Sector", None), no_progress)
 
 
-def project(icons, names, scratch):
-    blocks = extract_features(icons.pixels, names, no_progress, scratch)
-    return fit_projection(names, blocks).project(blocks)[0]
+def accuracy(table, scratch, candidates=(DEFAULT_FEATURES,), draws=5):
+    """Mean held-out AUC over draws of the folds. The defaults were chosen by the scores of the tuning half alone."""
+    listed = pd.read_csv(table, keep_default_na=False).set_index("Icon")
+    everything = read(table)
+    listed["tuning"] = (np.random.default_rng(0).permutation(everything.groups.max() + 1) % 2 == 0)[everything.groups]
+    icons = prepare(everything, Settings(), scratch, no_progress)[0]
+    kept = listed.index.isin([entry.image for entry in icons.entries])
+    tuning = listed["tuning"].to_numpy()[kept]
+    for names in candidates:
+        blocks = [block[kept] for block in extract_features(everything.pixels, names, no_progress, scratch)]
+        rows = fit_projection(names, blocks).project(blocks)[0]
+        for column, seeds in (("Sector", range(draws)), ("Industry", [0])):
+            labels = pd.factorize(listed[column])[0][kept]
+            members = labels[:, None] == np.flatnonzero(np.bincount(labels) >= 20)
+            runs = [rank_held_out(rows, members, icons.groups, Settings(names, seed=s), no_progress) for s in seeds]
+            for part, chosen in (("all", slice(None)), ("tuning half", tuning), ("other half", ~tuning)):
+                aucs = [np.mean(list(map(roc_auc, members[chosen].T, run.scores[chosen].T))) for run in runs]
+                print(
+                    f"{','.join(names)}, {members.shape[1]} x {column}, {part}: {np.mean(aucs):.4f}", np.round(aucs, 3)
+                )
 
 
-def choose(table, scratch):
-    """Mean held-out AUC of each candidate, and of the defaults on other folds and on finer classes."""
-    icons = read(table)
-
-    def mean_auc(rows, labels, settings):
-        members = labels[:, None] == np.flatnonzero(np.bincount(labels) >= 20)
-        scores = rank_held_out(rows, members, icons.groups, settings, no_progress).scores
-        return f"{np.mean(list(map(roc_auc, members.T, scores.T))):.3f}"
-
-    for names in CANDIDATES:
-        rows = project(icons, names, scratch)
-        aucs = {ranker: mean_auc(rows, icons.labels, Settings(names, ranker)) for ranker in ("ranksvm", "pooled")}
-        print(",".join(names), aucs, flush=True)
-    print("toppush", mean_auc(rows, icons.labels, Settings(ranker="toppush")))
-    print("seeds 1 to 5", [mean_auc(rows, icons.labels, Settings(seed=seed)) for seed in range(1, 6)])
-    industries = pd.factorize(pd.read_csv(table)["Industry"])[0]
-    print("industries", {name: mean_auc(rows, industries, Settings(ranker=name)) for name in ("ranksvm", "pooled")})
+def features(table, scratch):
+    accuracy(table, scratch, CANDIDATES, draws=1)
 
 
-def shuffle(table, scratch, runs=200, ranked_runs=60):
+def shuffle(table, scratch, runs=200, ranked_runs=15):
     """False trends of the permutation test alone, and how often the intervals hold the true AUC of one half."""
-    icons = read(table)
-    rows, classes = project(icons, DEFAULT_FEATURES, scratch), np.arange(len(icons.classes))
+    icons, _, rows, _ = prepare(read(table), Settings(), scratch, no_progress)
+    classes = np.arange(len(icons.classes))
     alarms, covered = 0, []
     for run in range(runs):
         random, designs = np.random.default_rng([1, run]), one_per_design(icons.groups, run)
@@ -106,7 +104,7 @@ def scale(table, scratch):
 
 
 if __name__ == "__main__":
-    tasks = {"choose": choose, "shuffle": shuffle, "time": timed, "scale": scale}
+    tasks = {"accuracy": accuracy, "features": features, "shuffle": shuffle, "time": timed, "scale": scale}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("data", type=Path)

@@ -8,6 +8,7 @@ import asyncio
 import io
 import json
 import os
+import random
 import re
 import resource
 import socket
@@ -45,16 +46,19 @@ def write_table(folder, websites):
 async def slow_sites(folder, count):
     """A table of sites whose every answer takes 200 ms: robots.txt, a redirect, a 50 kB page, and the icon."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (count + 1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    icon = io.BytesIO()
-    Image.radial_gradient("L").resize((64, 64)).save(icon, "PNG")
     bodies = {
         "/robots.txt": b"User-agent: *\nDisallow: /private",
         "/home": b"<link rel=icon href=/icon.png>" + b"<p>Some words about <b>this</b> company.</p>" * 1150,
-        "/icon.png": icon.getvalue(),
     }
 
     async def answer(request):
         await asyncio.sleep(DELAY_SECONDS)
+        if request.path == "/icon.png":  # Each site has its own, or all would count as a stock icon.
+            icon = io.BytesIO()
+            Image.frombytes("RGB", (4, 4), random.Random(request.url.port).randbytes(48)).resize((64, 64), 0).save(
+                icon, "PNG"
+            )
+            return web.Response(body=icon.getvalue())
         if request.path in bodies:
             return web.Response(body=bodies[request.path])
         return web.Response(status=302, headers={"Location": "/home"})

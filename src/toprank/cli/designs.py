@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -16,8 +17,8 @@ app = typer.Typer(help="Find the designs that are distinctive of each class of i
 
 Out = Annotated[Path, Option(help="The folder for the results.", metavar="DIR")]
 _FEATURES_HELP = (
-    "One or more, with commas, of encoder, palette, bitmap, histogram, hog, hog-rgb and mean-colour. "
-    "Default: encoder,palette."
+    "One or more, with commas, of dinov2, silhouette, encoder, palette, bitmap, histogram, hog, hog-rgb and "
+    "mean-colour. Default: dinov2,silhouette,palette."
 )
 
 
@@ -33,6 +34,7 @@ def analyze(
     alpha: Annotated[float | None, Option(help="The penalty. Default: set by the number of icons.")] = None,
     k: Annotated[int | None, Option(help="How many top negatives TopPush averages. Default: chosen by it.")] = None,
     roc_class: Annotated[str | None, Option(help="The class of the ROC curves. Default: the clearest.")] = None,
+    keep_photographs: Annotated[bool, Option("--keep-photographs", help="Rank photographs too.")] = False,
     seed: Annotated[int, Option(help="For the folds and permutations.")] = 0,
 ) -> None:
     """Rank each class of icons against the rest, and report which trends are real."""
@@ -50,14 +52,15 @@ def analyze(
             alpha=alpha,
             k=k,
             roc_class=roc_class,
+            keep_photographs=keep_photographs,
             seed=seed,
             progress=progress,
         )
-    width = max(5, *map(len, result.classes["class"]))
+    width = _column_width(result.classes["class"])
     _print(f"{'Class':{width}}   Icons  Held-out AUC (95%)       p")
     for row in result.classes.to_dict("records"):
         auc = "" if math.isnan(row["auc"]) else "{auc:.2f} ({auc_low:.2f} to {auc_high:.2f})".format(**row)
-        verdict = "; ".join(filter(None, ["trend" if row["trend"] else "no evidence", row["note"]]))
+        verdict = "; ".join(filter(None, [f"{row['strength']} trend" if row["trend"] else "no evidence", row["note"]]))
         _print(f"{row['class']:{width}} {row['count']:7,}  {auc:19}  {row['p_value']:.3f}  {verdict}")
     _print(f"Mean held-out AUC: {result.mean_auc:.3f}")
     _print(f"Kept: {result.duplicates:,} icons with a duplicate, and {result.one_colour:,} of one colour.")
@@ -71,31 +74,37 @@ def score(
     analysis: Annotated[Path, Argument(help="The --out folder of an analysis.", metavar="DIR")],
     images: Annotated[list[Path], Argument(help="The logos to score.", metavar="IMAGE...")],
     similar: Annotated[int, Option(help="How many similar known icons to list.")] = 5,
+    out: Annotated[Path | None, Option(help="Also write a page with the reasons.", metavar="FILE.html")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Give a new logo's percentile in each class, and the most similar known icons."""
     from toprank.designs.api import score_designs
 
     with progress_display() as progress:
-        results = score_designs(analysis, images, similar=similar, progress=progress)
+        results = score_designs(analysis, images, similar=similar, out=out, progress=progress)
     if as_json:
         typer.echo(json.dumps([asdict(result) for result in results], default=str, indent=2))
         return
     for result in results:
         _print(f"{result.image}" + (f" (the same design as {result.copy_of})" if result.copy_of else ""))
-        width = max(5, *(len(class_score.label) for class_score in result.classes))
+        if result.warning:
+            _print(f"  {result.warning}")
+        if not result.is_logo:
+            continue
+        width = _column_width(each.label for each in result.classes)
         _print(f"  {'Class':{width}}  Percentile  Among its own")
-        for class_score in result.classes:
+        for each in result.classes:
             place = "not ranked: the optimum is zero"
-            if class_score.percentile is not None:
-                place = f"{class_score.percentile:10.1f}  {class_score.among_members:13.1f}"
-            _print(
-                f"  {class_score.label:{width}}  {place}" + ("" if class_score.trend else "  no evidence of a trend")
-            )
+            if each.percentile is not None:
+                place = f"{each.percentile:10.1f}  {each.among_members:13.1f}"
+            verdict = f"{each.strength or 'a'} trend" if each.trend else "no evidence of a trend"
+            _print(f"  {each.label:{width}}  {place}  {verdict}")
         if result.similar:
             _print("  Most similar known icons")
         for icon in result.similar:
             _print(f"  {icon.similarity:6.2f}  {icon.name} ({icon.label})  {icon.image}")
+    if out:
+        _print(f"Page: {out}")
 
 
 @app.command()
@@ -106,7 +115,7 @@ def collect(
     ticker_column: Annotated[str | None, Option(help="Its ticker, looked up where the website is blank.")] = None,
     wikidata: Annotated[bool, Option(help="Look tickers up in Wikidata.")] = True,
     wikidata_url: Annotated[str | None, Option(help="Another SPARQL endpoint with Wikidata's data.")] = None,
-    contact: Annotated[str | None, Option(help="Your email or URL, sent in the user agent. Wikidata asks it.")] = None,
+    contact: Annotated[str | None, Option(help="Your email or URL, sent in the user agent. Lookups need it.")] = None,
     allow: Annotated[list[str] | None, Option(help="A private host[:port] that pages may lead to. Repeatable.")] = None,
     concurrency: Annotated[int, Option(help="Sites visited at once.")] = 100,
     per_host: Annotated[int, Option(help="Requests to one host at once.")] = 2,
@@ -136,6 +145,11 @@ def collect(
     if "ok" not in result.counts:
         raise ToprankError(f"No icon was collected. See the status and detail of each row in {result.table}.")
     _print(f'Next: toprank designs analyze "{result.table}" --out DIR')
+
+
+def _column_width(labels: Iterable[str]) -> int:
+    """One very long name overflows its own line, and leaves the others in place."""
+    return max(len(label) for label in ("Class", *labels) if len(label) <= 40)
 
 
 def _print(line: str) -> None:

@@ -1,24 +1,29 @@
-"""From icons to a finding for each class."""
+"""From icons to a result for each class: the whole analysis, in `analyze`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toprank.designs import paper
+from toprank.designs.explanation import Style, find_styles, occlusion_maps
 from toprank.designs.features import BITMAP_SIDE, Matrix, Projection, extract_features, fit_projection
 from toprank.designs.iconset import IconSet
 from toprank.designs.images import resized
+from toprank.designs.model import Model, RankedClass, thumbnails_of
+from toprank.designs.photographs import find_photographs
 from toprank.designs.ranking import Floats, HeldOut, Settings, rank_held_out
 from toprank.designs.significance import (
     MAX_P_VALUE,
     auc_p_value,
+    grade,
     held_out_interval,
     one_per_design,
     permutation_p_values,
 )
-from toprank.designs.traits import Contrast, contrasts
+from toprank.designs.traits import TRAITS, Contrast, contrasts
 from toprank.errors import InputError
 from toprank.metrics import AucInterval, above_all_negatives
 from toprank.progress import Progress
@@ -45,21 +50,26 @@ class ClassResult:
     """Among the top icons' bitmaps, from 0 to 1, averaged over the pixel values."""
     bitmap_weights: Floats
     contrasts: list[Contrast] = field(default_factory=list)
+    styles: list[Style] = field(default_factory=list)
+    occlusion: list[Matrix] = field(default_factory=list)
+    """For the first example of each style, the parts that earn its held-out score."""
 
     @property
     def trend(self) -> bool:
         return self.p_value <= MAX_P_VALUE
+
+    @property
+    def strength(self) -> str | None:
+        return grade(self.interval) if self.trend else None
 
 
 @dataclass(frozen=True)
 class Analysis:
     icons: IconSet
     settings: Settings
-    projection: Projection
-    embeddings: Matrix
-    held_out: HeldOut
+    model: Model
     findings: list[ClassResult]
-    """In the order of the columns of `held_out`. A class that is too small has none, and counts among the rest."""
+    """In the order of the classes of `model`. A class that is too small has none, and counts among the rest."""
     comparison: paper.Comparison | None
 
     @property
@@ -68,26 +78,70 @@ class Analysis:
 
 
 def analyze(icons: IconSet, settings: Settings, roc_class: str | None, cache: Path, progress: Progress) -> Analysis:
+    _named(roc_class, [icons.classes[label] for label in _testable(icons)])  # Fails before the long work.
+    icons, projection, rows, embeddings = prepare(icons, settings, cache, progress)
     tested = _testable(icons)
     compared = _named(roc_class, [icons.classes[label] for label in tested])
     members = icons.labels[:, None] == tested
-    blocks = extract_features(icons.pixels, settings.features, progress, cache)
-    projection = fit_projection(settings.features, blocks)
-    rows, embeddings = projection.project(blocks)
-    del blocks
 
     held_out = rank_held_out(rows, members, icons.groups, settings, progress)
     designs = one_per_design(icons.groups, settings.seed)
     p_values = permutation_p_values(embeddings[designs], icons.labels[designs], tested, settings.seed, progress)
     on_bitmaps = settings.features == ("bitmap",)
-    weights = held_out.weights.mean(axis=0) if on_bitmaps else paper.bitmap_weights(icons.pixels, members)
+    weights = held_out.rankers.weights.mean(axis=0) if on_bitmaps else paper.bitmap_weights(icons.pixels, members)
     findings = [
         _finding(icons, label, held_out, column, p_values[column], weights[column], designs, settings.seed)
         for column, label in enumerate(tested)
     ]
+    model = _model(icons, settings, projection, embeddings, held_out, findings)
+    for column, finding in enumerate(findings):
+        if finding.trend:
+            order = finding.order[np.isin(finding.order, designs)]
+            styles = find_styles(embeddings, icons.traits, finding.member, order, settings.seed)
+            leads = [style.examples[0] for style in styles]
+            maps = [occlusion_maps(icons.pixels[lead], model, lead)[column].copy() for lead in leads]
+            findings[column] = replace(finding, styles=styles, occlusion=maps)
+        progress("Explaining trends", column + 1, len(tested))
     shown = findings[compared] if compared is not None else min(findings, key=_sort_key)
     comparison = paper.compare_with_svm(shown.label, icons.pixels, shown.member, icons.groups, progress)
-    return Analysis(icons, settings, projection, embeddings, held_out, findings, comparison)
+    return Analysis(icons, settings, model, findings, comparison)
+
+
+def prepare(
+    icons: IconSet, settings: Settings, cache: Path, progress: Progress
+) -> tuple[IconSet, Projection, Matrix, Matrix]:
+    """The icons without photographs, their projection, the rows to rank, and those on the principal axes."""
+    blocks = extract_features(icons.pixels, settings.features, progress, cache)
+    if "dinov2" in settings.features and not settings.keep_photographs:
+        found = find_photographs(icons.pixels, blocks[settings.features.index("dinov2")])
+        icons, blocks = icons.without_photographs(found), [block[~found] for block in blocks]
+    projection = fit_projection(settings.features, blocks)
+    return icons, projection, *projection.project(blocks)
+
+
+def _model(
+    icons: IconSet,
+    settings: Settings,
+    projection: Projection,
+    embeddings: Matrix,
+    held_out: HeldOut,
+    findings: list[ClassResult],
+) -> Model:
+    return Model(
+        features=list(settings.features),
+        keep_photographs=settings.keep_photographs,
+        classes=[RankedClass(each.label, each.trend, each.strength, each.contrasts) for each in findings],
+        icons=[(entry.name, entry.label, entry.image) for entry in icons.entries],
+        projection=projection,
+        rankers=held_out.rankers,
+        scores=held_out.scores,
+        members=np.column_stack([finding.member for finding in findings]),
+        folds=held_out.folds,
+        embeddings=embeddings.astype(np.float16),
+        fingerprints=icons.fingerprints,
+        traits=[list(compress(TRAITS, row)) for row in icons.traits],
+        thumbnails=thumbnails_of(icons.pixels),
+    )
 
 
 def _sort_key(finding: ClassResult) -> tuple[bool, float]:
@@ -125,7 +179,7 @@ def _finding(
     label: int,
     held_out: HeldOut,
     column: int,
-    chance: float,
+    permutation_p: float,
     weights: Floats,
     designs: NDArray[np.intp],
     seed: int,
@@ -137,13 +191,14 @@ def _finding(
     top = own[np.sort(np.unique(icons.groups[own], return_index=True)[1])[:_TOP_COUNT]]
     interval = held_out_interval(member, scores, icons.groups)
     # A trend needs both: the class differs, and the ranking that is shown has caught the difference.
-    p_value = max(float(chance), auc_p_value(interval))
+    p_value = max(float(permutation_p), auc_p_value(interval))
 
     note = ""
-    zero_folds, n_folds = held_out.zero_folds[column], len(held_out.weights)
+    fitted = held_out.rankers.weights[:, column].any(axis=1)
+    zero_folds, n_folds = (~fitted).sum(), fitted.size
     if zero_folds:
         note = f"the optimum is zero (w = 0) in {zero_folds} of {n_folds} folds, whose icons all tie"
-    elif chance <= MAX_P_VALUE < p_value:
+    elif permutation_p <= MAX_P_VALUE < p_value:
         note = "the class differs from the rest, but this ranking is not clearly better than chance"
     elif interval.low > 0.5 and p_value > MAX_P_VALUE:
         note = "its AUC may be chance, or come only from being unlike the classes that have a trend"

@@ -23,6 +23,14 @@ def fingerprints(icons: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.stack([_fingerprint(icon) for icon in icons])
 
 
+def fingerprint_picture(fingerprint: NDArray[np.uint8]) -> Image.Image:
+    return Image.fromarray(fingerprint[0].reshape(_GRID, _GRID, 3))
+
+
+def is_one_colour(fingerprint: NDArray[np.uint8]) -> bool:
+    return bool(np.ptp(fingerprint[0].reshape(-1, 3), axis=0).max() <= 2)
+
+
 def duplicate_groups(prints: NDArray[np.uint8]) -> NDArray[np.intp]:
     """A group number for each icon."""
     distinct, copy_of = np.unique(prints.reshape(len(prints), -1).view(f"V{prints[0].size}"), return_inverse=True)

@@ -1,11 +1,11 @@
 """The icons of one analysis, read into memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.designs.duplicates import duplicate_groups, fingerprints
+from toprank.designs.duplicates import duplicate_groups, fingerprints, is_one_colour
 from toprank.designs.images import SIDE, UnreadableImage, in_batches, make_icon, read_image
 from toprank.designs.sources import Entry
 from toprank.designs.traits import TRAITS, measure_traits
@@ -27,6 +27,8 @@ class IconSet:
     classes: list[str]
     labels: NDArray[np.intp]
     """Positions in `classes`."""
+    photographs: list[tuple[Entry, NDArray[np.uint8]]] = field(default_factory=list)
+    """Those of `skipped` that were left out as photographs, with their pixels."""
 
     @property
     def duplicates(self) -> int:
@@ -35,7 +37,26 @@ class IconSet:
 
     @property
     def one_colour(self) -> int:
-        return sum(int(np.ptp(icon.reshape(-1, 3), axis=0).max() <= 2) for icon in self.fingerprints[:, 0])
+        return sum(map(is_one_colour, self.fingerprints))
+
+    def without_photographs(self, found: NDArray[np.bool_]) -> "IconSet":
+        kept = np.flatnonzero(~found)
+        photographs = [
+            (replace(self.entries[row], problem="a photograph, not a logo"), self.pixels[row].copy())
+            for row in np.flatnonzero(found)
+        ]
+        labels, positions = np.unique(self.labels[kept], return_inverse=True)
+        return IconSet(
+            entries=[self.entries[row] for row in kept],
+            skipped=sorted([*self.skipped, *(entry for entry, _ in photographs)], key=lambda entry: entry.row or 0),
+            pixels=self.pixels[kept],
+            traits=self.traits[kept],
+            fingerprints=self.fingerprints[kept],
+            groups=np.unique(self.groups[kept], return_inverse=True)[1],
+            classes=[self.classes[label] for label in labels],
+            labels=positions,
+            photographs=photographs,
+        )
 
 
 def load_icons(entries: list[Entry], progress: Progress) -> IconSet:

@@ -9,10 +9,14 @@ from sklearn.svm import SVC
 from toprank.designs.features import bitmap
 from toprank.designs.ranking import Floats, Members, Settings, fit_weights
 from toprank.evaluation.folds import grouped_folds
+from toprank.metrics import above_all_negatives, auc_interval, roc_auc
 from toprank.progress import Progress
 from toprank.rankers import TopPush, ZeroOptimumError
 
 ALPHAS = (0.1, 1.0, 10.0, 100.0)
+SIDE_BY_SIDE_ALPHAS = (0.1, 10.0)
+"""Those of the paper's figure 3."""
+TOPPUSH, SVM = "TopPush", "Cost-weighted SVM"
 WEIGHT_SETTINGS = Settings(("bitmap",), "ranksvm", alpha=10.0)
 _MAX_ICONS = 3_600
 
@@ -28,9 +32,29 @@ class Curve:
 @dataclass(frozen=True)
 class Comparison:
     label: str
+    icons: NDArray[np.intp]
+    """The rows of the analysis that take part. The other arrays are over these."""
     member: NDArray[np.bool_]
     train: NDArray[np.bool_]
     curves: list[Curve]
+
+    def auc(self, curve: Curve, *, held_out: bool) -> float:
+        part = self.train != held_out
+        return roc_auc(self.member[part], curve.scores[part])
+
+    def atp(self, curve: Curve, *, held_out: bool) -> float:
+        part = self.train != held_out
+        return above_all_negatives(self.member[part], curve.scores[part])
+
+    def best(self, method: str) -> Curve:
+        """The method's curve with the highest held-out AUC."""
+        curves = [curve for curve in self.curves if curve.method == method]
+        return max(curves, key=lambda curve: self.auc(curve, held_out=True))
+
+    def beats_chance(self, curve: Curve) -> bool:
+        """On the held-out icons, allowing for a choice among the penalties."""
+        held = ~self.train
+        return auc_interval(self.member[held], curve.scores[held], confidence=1 - 0.05 / len(ALPHAS)).low > 0.5
 
 
 def bitmap_weights(pixels: NDArray[np.uint8], members: Members) -> Floats:
@@ -65,6 +89,6 @@ def compare_with_svm(
         # With this C, the objective is alpha/2 |w|^2 plus each side's mean hinge loss.
         svm = SVC(kernel="precomputed", C=1 / (alpha * negatives), class_weight={True: negatives / positives, False: 1})
         separated = svm.fit(gram, member[train]).decision_function(kernel)
-        curves += [Curve("TopPush", alpha, pushed), Curve("Cost-weighted SVM", alpha, separated)]
+        curves += [Curve(TOPPUSH, alpha, pushed), Curve(SVM, alpha, separated)]
         progress("Comparing TopPush with the SVM", done, len(ALPHAS))
-    return Comparison(label, member, train, curves)
+    return Comparison(label, sample, member, train, curves)

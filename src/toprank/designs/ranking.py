@@ -9,19 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.designs.features import FEATURES, Matrix
+from toprank.designs.model import FoldRankers
 from toprank.errors import InputError
 from toprank.evaluation.folds import grouped_folds
 from toprank.progress import Progress
 from toprank.rankers import OneVsRestRanker, RankSVM, TopPush, ZeroOptimumError
 
-DEFAULT_FEATURES = ("encoder", "palette")
+DEFAULT_FEATURES = ("dinov2", "silhouette", "palette")
 RANKERS = {"pooled": "RankSVM, pooled across similar classes", "ranksvm": "RankSVM", "toppush": "TopPush"}
 Floats = NDArray[np.float64]
 Members = NDArray[np.bool_]
 """(icons, classes)."""
 RIDGE = 12.0
 """The default penalty, as a ridge on the sum of squares of rows of unit variance."""
-_MAX_FOLDS = 10
+_MAX_FOLDS = 20
 _FOLDS_WHEN_SLOW = 5
 _INDEPENDENT_VARIANCE = 0.2
 
@@ -33,6 +34,7 @@ class Settings:
     alpha: float | None = None
     k: int | None = None
     seed: int = 0
+    keep_photographs: bool = False
 
     def __post_init__(self) -> None:
         if not self.features or set(self.features) - set(FEATURES):
@@ -59,15 +61,8 @@ def feature_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
 class HeldOut:
     folds: NDArray[np.intp]
     scores: Floats
-    """(icons, classes), in standard deviations of the other classes' training scores above their mean."""
-    weights: Floats
-    """(folds, classes, features): `rows @ weights[fold].T + offsets[fold]` gives the scores."""
-    offsets: Floats
-
-    @property
-    def zero_folds(self) -> NDArray[np.intp]:
-        """For each class, in how many folds the optimum is w = 0."""
-        return np.asarray((~self.weights.any(axis=2)).sum(axis=0))
+    """(icons, classes)."""
+    rankers: FoldRankers
 
 
 def rank_held_out(
@@ -77,12 +72,12 @@ def rank_held_out(
     n_folds = min(most, len(np.unique(groups)))
     strata = np.where(members.any(axis=1), members.argmax(axis=1), -1)
     folds = grouped_folds(groups, strata, n_folds, settings.seed)
-    scores = np.zeros(members.shape)
     weights = np.zeros((n_folds, members.shape[1], rows.shape[1]))
-    offsets = np.zeros(weights.shape[:2])
+    offsets, priors = np.zeros((2, *weights.shape[:2]))
     for fold in range(n_folds):
         progress("Ranking held-out icons", fold, n_folds)
         train = folds != fold
+        priors[fold] = (members[train].sum(axis=0) + 0.5) / train.sum()
         weights[fold] = fit_weights(rows[train], members[train], settings)
         raw = (rows @ weights[fold].T.astype(np.float32)).astype(np.float64)
         # One list is made of all the folds, so their scores need one origin and one unit.
@@ -91,9 +86,12 @@ def rank_held_out(
         spread[spread < 1e-12] = 1
         weights[fold] /= spread[:, None]
         offsets[fold] = -rest.mean(axis=0).filled(0) / spread
-        scores[~train] = raw[~train] / spread + offsets[fold]
     progress("Ranking held-out icons", n_folds, n_folds)
-    return HeldOut(folds, scores, weights, offsets)
+    rankers = FoldRankers(weights, offsets, priors if settings.ranker == "pooled" else None)
+    scores = np.zeros(members.shape)
+    for fold in range(n_folds):
+        scores[folds == fold] = rankers.scores(rows[folds == fold], [fold])[0]
+    return HeldOut(folds, scores, rankers)
 
 
 def fit_weights(rows: Matrix, members: Members, settings: Settings) -> Floats:
@@ -126,7 +124,7 @@ def whitened(rows: Matrix) -> Matrix:
 
 
 def _pooled(weights: Floats, rows: Matrix, members: Members) -> Floats:
-    """Let each class borrow from those that look like it, as far as its own few icons leave it in doubt.
+    """Let each class borrow from those that look like it, the more so the fewer icons it has.
 
     A class's mean is its true mean plus noise. The inner products of the means, less the noise, say how the true means
     vary together; this is the best linear estimate of each from all of them (empirical Bayes).

@@ -14,6 +14,8 @@ from toprank.progress import Progress
 MAX_P_VALUE = 0.025
 """The chance that a run reports any false trend."""
 PERMUTATIONS = 999
+STRENGTHS = {"strong": 0.7, "moderate": 0.6, "weak": 0.0}
+"""Where the AUC's interval must start. Its start, not the AUC, keeps a small class from a grade that may be luck."""
 _BATCH = 50
 _NORMAL = NormalDist()
 _Z = _NORMAL.inv_cdf(1 - MAX_P_VALUE)
@@ -58,7 +60,7 @@ def held_out_interval(member: NDArray[np.bool_], scores: Floats, groups: NDArray
     """A 95% interval for a cross-validated AUC.
 
     Two icons in different folds each help to score the other, which doubles the variance when there is no trend.
-    Copies of a design add to the count and not to the evidence, which is Kish's design effect.
+    Copies of a design add to the count and carry no new information, which is Kish's design effect.
     """
     sides = [np.bincount(groups[side]) for side in (member, ~member)]
     design_effect = sum((sizes**2).sum() / sizes.sum() ** 2 for sizes in sides) / sum(1 / s.sum() for s in sides)
@@ -74,6 +76,10 @@ def held_out_interval(member: NDArray[np.bool_], scores: Floats, groups: NDArray
 def auc_p_value(interval: AucInterval) -> float:
     """The one-sided p-value of an AUC: at most `MAX_P_VALUE` just when its interval lies above one half."""
     return _NORMAL.cdf(-_Z * (interval.auc - 0.5) / max(interval.auc - interval.low, 1e-9))
+
+
+def grade(interval: AucInterval) -> str:
+    return next(word for word, low in STRENGTHS.items() if interval.low >= low)
 
 
 def _statistics(

@@ -55,10 +55,15 @@ class Contrast:
     elsewhere: float
 
 
+def background_colour(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The median of the border."""
+    return np.asarray(np.sort(_border(pixels), axis=0)[2 * SIDE])
+
+
 def measure_traits(icon: Icon) -> NDArray[np.bool_]:
     """Which of `TRAITS` the icon has."""
     solid = icon.alpha > icon.alpha.max() // 2
-    background = np.sort(_border(icon.pixels), axis=0)[2 * SIDE]
+    background = background_colour(icon.pixels)
     filled_background = bool(_border(solid).mean() > 0.5 and background.min() < 230)
     change = np.abs(icon.pixels.astype(np.int16) - background)
     change = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])

@@ -73,9 +73,11 @@ def _backdrop(rgba: NDArray[np.uint8]) -> int:
 
 
 def in_batches(work: Callable[[slice], T], total: int, step: str, progress: Progress, size: int = 16) -> Iterator[T]:
-    """The result of `work` for each run of `size` rows, in order."""
+    """The result of `work` for each run of up to `size` rows, in order."""
+    threads = min(cpu_count(), _MAX_THREADS)
+    size = max(1, min(size, total // threads))
     batches = [slice(start, min(start + size, total)) for start in range(0, total, size)]
-    pool = ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS))
+    pool = ThreadPoolExecutor(threads)
     try:
         for batch, result in zip(batches, pool.map(work, batches), strict=True):
             progress(step, batch.stop, total)

@@ -11,37 +11,39 @@ from PIL import Image
 from toprank.designs.analysis import MIN_DESIGNS, Analysis, ClassResult
 from toprank.designs.iconset import IconSet
 from toprank.designs.images import in_batches
-from toprank.designs.paper import WEIGHT_SETTINGS
+from toprank.designs.paper import SIDE_BY_SIDE_ALPHAS, SVM, TOPPUSH, WEIGHT_SETTINGS, Comparison
 from toprank.designs.ranking import RANKERS
 from toprank.designs.report import charts, pictures
-from toprank.designs.significance import MAX_P_VALUE, PERMUTATIONS
+from toprank.designs.significance import MAX_P_VALUE, PERMUTATIONS, STRENGTHS
 from toprank.designs.traits import COLOURS, TRAITS, Contrast
 from toprank.html import data_uri, render
 from toprank.progress import Progress
 
-REPORT = "report.html"
 FIGURES = "figures"
 FIGURE_NAME = re.compile(r"(auc|roc|.+-(top10|average|mosaic|map|weights))\.png")
 _ATLAS_WIDTH = 3200
 _MOSAIC_WIDTH = 1600
+_TRAINING_MOSAIC_WIDTH = 1000
+_MAX_PHOTOGRAPHS = 60
 _EXAMPLES = 3
 _MAX_CONTRASTS = 5
 
 
-def write_report(analysis: Analysis, folder: Path, progress: Progress) -> None:
+def write_report(analysis: Analysis, path: Path, progress: Progress) -> None:
     icons, findings = analysis.icons, analysis.strongest_first
-    figures = folder / FIGURES
+    figures = path.parent / FIGURES
     figures.mkdir()
     tiles = pictures.small_tiles(icons.pixels, _MOSAIC_WIDTH)
     stems = _file_stems([finding.label for finding in findings])
 
     def section(rows: slice) -> dict[str, Any]:
         finding, stem = findings[rows.start], stems[rows.start]
-        for name, picture in _class_figures(icons, finding, tiles).items():
-            picture.save(figures / f"{stem}-{name}.png", compress_level=1)
+        _save_pictures(icons, finding, tiles, figures / stem)
         return _section(icons, finding, stem)
 
     sections = list(in_batches(section, len(findings), "Drawing figures", progress, size=1))
+    for finding, stem in zip(findings, stems, strict=True):  # Matplotlib is not safe in threads.
+        _save_captioned(icons, finding, figures / stem)
     charts.save_auc_chart(findings, figures / "auc.png")
     roc = None
     if analysis.comparison:
@@ -62,10 +64,14 @@ def write_report(analysis: Analysis, folder: Path, progress: Progress) -> None:
         settings=analysis.settings,
         weight_settings=analysis.settings if analysis.settings.features == ("bitmap",) else WEIGHT_SETTINGS,
         rankers=RANKERS,
-        folds=len(analysis.held_out.weights),
+        folds=len(analysis.model.rankers.weights),
         level=MAX_P_VALUE,
         permutations=PERMUTATIONS,
         comparison=analysis.comparison,
+        methods=(TOPPUSH, SVM),
+        training_rankings=_training_rankings(icons, analysis.comparison) if analysis.comparison else [],
+        strengths=STRENGTHS,
+        photographs=[(entry, pictures.icon_uri(pixels)) for entry, pixels in icons.photographs[:_MAX_PHOTOGRAPHS]],
         roc=roc,
         atlas=data_uri(pictures.mosaic(atlas), quality=80),
         mosaics={
@@ -77,7 +83,7 @@ def write_report(analysis: Analysis, folder: Path, progress: Progress) -> None:
             "orders": [finding.order.tolist() for finding in findings],
         },
     )
-    (folder / REPORT).write_text(page, encoding="utf-8")
+    path.write_text(page, encoding="utf-8")
 
 
 def _file_stems(labels: list[str]) -> list[str]:
@@ -90,19 +96,52 @@ def _file_stems(labels: list[str]) -> list[str]:
     return stems
 
 
-def _class_figures(icons: IconSet, finding: ClassResult, tiles: NDArray[np.uint8]) -> dict[str, Image.Image]:
-    title = finding.label + ("" if finding.trend else " (no evidence of a trend)")
-    mean = pictures.average(icons, finding)
-    top = [(Image.fromarray(icons.pixels[row]), icons.entries[row].name) for row in finding.top]
-    summary = [(mean, "Average"), (pictures.variance(icons, finding), f"Variance {finding.variance:.3f}")]
-    weights = list(zip(pictures.weight_pair(finding), ("w+", "w-"), strict=True))
-    return {
-        "top10": pictures.captioned_row(f"{title}: the most typical, by held-out score", top + summary),
-        "average": pictures.enlarged(mean, 256),
+def _save_pictures(icons: IconSet, finding: ClassResult, tiles: NDArray[np.uint8], stem: Path) -> None:
+    for name, picture in {
+        "average": pictures.enlarged(pictures.average(icons.pixels[finding.top]), 256),
         "mosaic": pictures.mosaic(tiles[finding.order]),
-        "map": pictures.enlarged(pictures.position_map(finding), 800),
-        "weights": pictures.captioned_row(f"{title}: bitmap weights (training fit)", weights),
-    }
+        "map": pictures.enlarged(pictures.position_map(finding.member[finding.order]), 800),
+    }.items():
+        picture.save(f"{stem}-{name}.png", compress_level=1)
+
+
+def _save_captioned(icons: IconSet, finding: ClassResult, stem: Path) -> None:
+    verdict = f"A {finding.strength} trend" if finding.trend else "No evidence of a trend"
+    top = [(Image.fromarray(icons.pixels[row]), icons.entries[row].name) for row in finding.top]
+    top.append((pictures.average(icons.pixels[finding.top]), "Average"))
+    top.append((pictures.variance(icons.pixels[finding.top]), f"Variance {finding.variance:.3f}"))
+    weights = list(zip(pictures.weight_pair(finding.bitmap_weights), ("w+", "w-"), strict=True))
+    for name, subtitle, row in (
+        ("top10", "The most typical, by held-out score", top),
+        ("weights", "Bitmap weights (training fit)", weights),
+    ):
+        charts.save_captioned_row(finding.label, f"{verdict}. {subtitle}.", row, Path(f"{stem}-{name}.png"))
+
+
+def _training_rankings(icons: IconSet, comparison: Comparison) -> list[dict[str, Any]]:
+    """The paper's figure 3: TopPush's ranking of its own training icons, at two penalties."""
+    rows, member = comparison.icons[comparison.train], comparison.member[comparison.train]
+    tiles = pictures.small_tiles(icons.pixels[rows], _TRAINING_MOSAIC_WIDTH)
+    rankings = []
+    for curve in comparison.curves:
+        if curve.method == TOPPUSH and curve.alpha in SIDE_BY_SIDE_ALPHAS:
+            # Most of a class can tie on the margin, and a table sorted by class must not show as a pattern.
+            order = np.lexsort((np.random.default_rng(0).random(len(rows)), -curve.scores[comparison.train]))
+            top = rows[order[member[order]][:10]]
+            rankings.append(
+                {
+                    "curve": curve,
+                    "zero": not np.ptp(curve.scores),
+                    "top": [
+                        {"name": icons.entries[row].name, "picture": pictures.icon_uri(icons.pixels[row])}
+                        for row in top
+                    ],
+                    "average": data_uri(pictures.average(icons.pixels[top]), "PNG"),
+                    "mosaic": data_uri(pictures.mosaic(tiles[order])),
+                    "map": data_uri(pictures.position_map(member[order]), "PNG"),
+                }
+            )
+    return rankings
 
 
 def _section(icons: IconSet, finding: ClassResult, stem: str) -> dict[str, Any]:
@@ -110,7 +149,7 @@ def _section(icons: IconSet, finding: ClassResult, stem: str) -> dict[str, Any]:
     used = set(finding.top)
 
     def shown(row: int) -> dict[str, Any]:
-        picture = data_uri(Image.fromarray(icons.pixels[row]), "PNG")
+        picture = pictures.icon_uri(icons.pixels[row])
         return {"name": icons.entries[row].name, "rank": ranks[row], "picture": picture}
 
     def illustrated(contrast: Contrast) -> dict[str, Any]:
@@ -135,10 +174,18 @@ def _section(icons: IconSet, finding: ClassResult, stem: str) -> dict[str, Any]:
         "share": finding.member.mean(),
         "share_at_top": finding.member[first_tenth].mean(),
         "top": [shown(row) for row in finding.top],
+        "styles": [
+            {
+                "style": style,
+                "examples": [shown(row) for row in style.examples],
+                "heat": data_uri(pictures.heat_map(icons.pixels[style.examples[0]], occlusion), "PNG"),
+            }
+            for style, occlusion in zip(finding.styles, finding.occlusion, strict=True)
+        ],
         "colours": trait_rows(colours=True),
         "shapes": trait_rows(colours=False),
-        "average": data_uri(pictures.average(icons, finding), "PNG"),
-        "variance": data_uri(pictures.variance(icons, finding), "PNG"),
-        "map": data_uri(pictures.position_map(finding), "PNG"),
-        "weights": [data_uri(picture, "PNG") for picture in pictures.weight_pair(finding)],
+        "average": data_uri(pictures.average(icons.pixels[finding.top]), "PNG"),
+        "variance": data_uri(pictures.variance(icons.pixels[finding.top]), "PNG"),
+        "map": data_uri(pictures.position_map(finding.member[finding.order]), "PNG"),
+        "weights": [data_uri(picture, "PNG") for picture in pictures.weight_pair(finding.bitmap_weights)],
     }

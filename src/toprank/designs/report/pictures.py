@@ -1,18 +1,17 @@
-"""The pictures of one class, as in figures 3 and 4 of the paper."""
+"""The pictures without text, most of them as in figures 3 and 4 of the paper."""
 
 import math
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 
-from toprank.designs.analysis import ClassResult
-from toprank.designs.iconset import IconSet
-from toprank.designs.images import SIDE, resized
+from toprank.designs.images import resized
+from toprank.html import data_uri
 
 _MOSAIC_WIDTH = 2000
+_HEAT = np.array([1.0, 0.42, 0.0])
 
 
 def grid_columns(count: int) -> int:
@@ -34,25 +33,25 @@ def mosaic(tiles: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(grid.reshape(-1, columns, side, side, 3).swapaxes(1, 2).reshape(-1, columns * side, 3))
 
 
-def position_map(finding: ClassResult) -> Image.Image:
-    """The mosaic's grid, one pixel an icon, dark where the class's own fall."""
+def position_map(member: NDArray[np.bool_]) -> Image.Image:
+    """The mosaic's grid, one pixel an icon, dark where the class's own fall. Give `member` in rank order."""
     shades = np.array([[[[236, 239, 243]]], [[[27, 36, 48]]]], np.uint8)
-    return mosaic(shades[finding.member[finding.order].astype(int)])
+    return mosaic(shades[member.astype(int)])
 
 
-def average(icons: IconSet, finding: ClassResult) -> Image.Image:
-    return Image.fromarray(icons.pixels[finding.top].mean(axis=0).round().astype(np.uint8))
+def average(icons: NDArray[np.uint8]) -> Image.Image:
+    return Image.fromarray(icons.mean(axis=0).round().astype(np.uint8))
 
 
-def variance(icons: IconSet, finding: ClassResult) -> Image.Image:
-    """Black where the top icons agree, and white at the greatest variance that pixels can have."""
-    spread = (icons.pixels[finding.top] / 255).var(axis=0).mean(axis=2)
+def variance(icons: NDArray[np.uint8]) -> Image.Image:
+    """Black where the icons agree, and white at the greatest variance that pixels can have."""
+    spread = (icons / 255).var(axis=0).mean(axis=2)
     return Image.fromarray((spread * 4 * 255).round().astype(np.uint8))
 
 
-def weight_pair(finding: ClassResult) -> list[Image.Image]:
+def weight_pair(weights: NDArray[np.float64]) -> list[Image.Image]:
     """w+ and w-, on one scale."""
-    weights = finding.bitmap_weights / (np.abs(finding.bitmap_weights).max() or 1)
+    weights = weights / (np.abs(weights).max() or 1)
     return [Image.fromarray((255 * (sign * weights).clip(0)).astype(np.uint8)) for sign in (1, -1)]
 
 
@@ -61,19 +60,15 @@ def enlarged(picture: Image.Image, width: int) -> Image.Image:
     return picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
 
 
-def captioned_row(title: str, pictures: list[tuple[Image.Image, str]]) -> Image.Image:
-    font = ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", 13)
-    side, step = 2 * SIDE, 2 * SIDE + 16
-    width = max(step * len(pictures) + 16, round(font.getlength(title[:200])) + 32)
-    sheet = Image.new("RGB", (width, side + 72), "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.text((16, 10), title[:200], "black", font)
-    for position, (picture, caption) in enumerate(pictures):
-        left = 16 + position * step
-        sheet.paste(picture.resize((side, side), Image.Resampling.NEAREST), (left, 38))
-        draw.rectangle((left - 1, 37, left + side, 38 + side), outline="#dde2e8")
-        caption = " ".join(caption.split())[:40]
-        while font.getlength(caption) > side:
-            caption = caption[:-2] + "…"
-        draw.text((left, side + 44), caption, "black", font)
-    return sheet
+def heat_map(icon: NDArray[np.uint8], occlusion: NDArray[np.float32]) -> Image.Image:
+    """The icon in pale grey, and orange over the parts that raise its score most."""
+    heat = gaussian_filter(occlusion, 3)
+    # Covering any part of a logo costs something, so the scale starts at the median.
+    heat = (heat - max(np.median(heat), 0)).clip(0)
+    heat = (heat / max(heat.max(), 1e-6))[..., None]
+    grey = 110 + np.asarray(Image.fromarray(icon).convert("L"))[..., None] * (145 / 255)
+    return Image.fromarray((grey * (1 - heat * (1 - _HEAT))).astype(np.uint8))
+
+
+def icon_uri(pixels: NDArray[np.uint8]) -> str:
+    return data_uri(Image.fromarray(pixels), "PNG")

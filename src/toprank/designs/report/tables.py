@@ -19,10 +19,16 @@ def class_table(analysis: Analysis) -> pd.DataFrame:
             "trend": finding.trend,
             "top_ten_variance": round(finding.variance, 4),
             "note": finding.note,
+            "strength": finding.strength or "",
         }
         for finding in analysis.strongest_first
     }
-    too_small = {"p_value": 1.0, "trend": False, "note": f"not ranked: fewer than {MIN_DESIGNS} different designs"}
+    too_small = {
+        "p_value": 1.0,
+        "trend": False,
+        "note": f"not ranked: fewer than {MIN_DESIGNS} different designs",
+        "strength": "",
+    }
     rows = []
     for name in dict.fromkeys([*results, *icons.classes]):
         groups = icons.groups[icons.labels == icons.classes.index(name)]
@@ -40,7 +46,7 @@ def ranking_table(analysis: Analysis) -> pd.DataFrame:
             "image": [entry.image for entry in icons.entries],
             "own_class": [entry.label for entry in icons.entries],
             "duplicate_group": icons.groups,
-            "fold": analysis.held_out.folds,
+            "fold": analysis.model.folds,
         }
     )
     lists = [

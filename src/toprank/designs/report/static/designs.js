@@ -8,17 +8,20 @@ function drawIcon(context, icon, x, y, side) {
   context.drawImage(atlas, (icon % columns) * tile, Math.floor(icon / columns) * tile, tile, tile, x, y, side, side);
 }
 
-function drawMosaic(figure) {
+function drawMosaic(figure, width = 1500) {
   const canvas = figure.querySelector("canvas");
   const fade = figure.querySelector("input").checked;
-  const side = Math.min(tile, Math.ceil(1500 / columns));
+  const side = Math.min(tile, Math.ceil(width / columns));
   canvas.width = columns * side;
   canvas.height = rows * side;
-  const context = canvas.getContext("2d");
+  // A canvas that is drawn on prints each of its thousands of steps, each with the whole sheet. Pixels print at once.
+  const context = Object.assign(document.createElement("canvas"), { width: canvas.width, height: canvas.height })
+    .getContext("2d", { willReadFrequently: true });
   orders[figure.dataset.position].forEach((icon, rank) => {
     context.globalAlpha = fade && classes[labels[icon]] !== figure.dataset.label ? 0.08 : 1;
     drawIcon(context, icon, (rank % columns) * side, Math.floor(rank / columns) * side, side);
   });
+  canvas.getContext("2d").putImageData(context.getImageData(0, 0, canvas.width, canvas.height), 0, 0);
 }
 
 function showTip(figure, event) {
@@ -30,7 +33,8 @@ function showTip(figure, event) {
   if (tip.hidden) return;
   drawIcon(tip.querySelector("canvas").getContext("2d"), icon, 0, 0, 64);
   tip.querySelector("b").textContent = names[icon];
-  tip.querySelector("small").textContent = `${classes[labels[icon]]}, rank ${(rank + 1).toLocaleString("en")}`;
+  tip.querySelector("bdi").textContent = classes[labels[icon]];
+  tip.querySelector("small span").textContent = (rank + 1).toLocaleString("en");
   tip.style.left = `${Math.max(0, Math.min(event.clientX + 16, innerWidth - tip.offsetWidth - 16))}px`;
   tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight)}px`;
 }
@@ -53,5 +57,8 @@ addEventListener("load", () => {
     nearby.observe(figure);
   }
   addEventListener("touchmove", () => (tip.hidden = true));
-  addEventListener("beforeprint", () => waiting.forEach(drawOnce));
+  // A PDF holds a canvas without loss, so a smaller one keeps the file small.
+  const shown = () => document.querySelectorAll(".mosaic:not(details:not([open]) *)");
+  addEventListener("beforeprint", () => shown().forEach((figure) => drawMosaic(figure, 900)));
+  addEventListener("afterprint", () => shown().forEach((figure) => drawMosaic(figure)));
 });
