@@ -4,10 +4,9 @@ import base64
 import io
 from functools import cache
 from importlib.resources import files
-from importlib.util import find_spec
-from pathlib import Path
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from PIL import Image
 
@@ -19,16 +18,22 @@ def render(package: str, template: str, /, **values: object) -> str:
 
 def data_uri(picture: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
     encoded = io.BytesIO()
-    picture.save(encoded, kind, quality=quality)
+    picture.save(encoded, kind, quality=quality, optimize=kind == "JPEG")
     return f"data:image/{kind.lower()};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def _plotly_script() -> Markup:
-    # Only the bundled JavaScript is needed, and importing the package would cost more than the report does.
-    package = find_spec("plotly")
-    assert package is not None
-    assert package.origin is not None
-    return Markup((Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8"))
+def json_text(value: object) -> Markup:
+    """Compact JSON that is safe inside a script element."""
+    return htmlsafe_json_dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _leaflet(name: str) -> Markup:
+    return Markup((files("xstatic.pkg.leaflet") / "data" / name).read_text(encoding="utf-8"))
+
+
+def _css_string(text: str) -> Markup:
+    """Every character is escaped, so that no text can end the string or its style element."""
+    return Markup('"' + "".join(f"\\{ord(character):06x}" for character in text) + '"')
 
 
 @cache
@@ -45,8 +50,6 @@ def _environment(package: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        static=lambda name: Markup(static.get_source(environment, name)[0]), plotly_script=_plotly_script
-    )
-    environment.filters["thousands"] = "{:,.0f}".format
+    environment.globals.update(static=lambda name: Markup(static.get_source(environment, name)[0]), leaflet=_leaflet)
+    environment.filters.update(thousands="{:,.0f}".format, json=json_text, css_string=_css_string)
     return environment

@@ -48,7 +48,7 @@ def test_the_page_shows_the_tables_the_curves_and_two_linked_maps(out, open_repo
     table, held_out = pd.read_csv(out / "comparison.csv"), pd.read_csv(out / "held_out.csv")
     page = open_report(out / "comparison.html")
     assert page.inner_text("h1") == TITLE
-    assert page.locator("#roc-inputs .scatterlayer .trace").count() == 4
+    assert page.locator("#roc-inputs polyline").count() == 4
 
     default = table.set_index("method").loc["default"]
     precision = page.locator("#toprank tr").nth(1).locator("td:visible").nth(5)
@@ -57,12 +57,13 @@ def test_the_page_shows_the_tables_the_curves_and_two_linked_maps(out, open_repo
     assert precision.inner_text().startswith(f"{default.balanced_precision:.3f}")
 
     def marked(element):
-        return page.evaluate("id => document.getElementById(id).data[1].x.length", element)
+        return page.evaluate(f"{element}.buildings.classes.filter((destroyed) => destroyed).length")
 
     assert marked("truth") == held_out.destroyed.sum()
     for method in ("default", "footprint area alone"):
         page.select_option("#method", method)
         assert marked("predicted") == (held_out[method] > 0).sum()
 
-    page.evaluate("Plotly.relayout(truth, {'xaxis.range': [100, 200], 'yaxis.range': [100, 180]}).then(() => 0)")
-    page.wait_for_function("predicted.layout.xaxis.range[0] > 50 && predicted.layout.xaxis.range[1] < 250")
+    whole = page.evaluate("predicted.leaflet.getZoom()")
+    page.click("#truth .leaflet-control-zoom-in")
+    page.wait_for_function(f"predicted.leaflet.getZoom() > {whole + 0.9}")

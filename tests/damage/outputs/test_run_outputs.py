@@ -4,12 +4,12 @@ from contextlib import closing
 from xml.etree import ElementTree
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
+import pyogrio
 import pytest
+import shapely
 
-from tests.ranked_town import FORMULA, MARKUP, SCRIPT, UNSEEN_IDS
-from toprank.damage.outputs.inspection import MAX_ON_PHONE, Inspection
+from tests.ranked_town import FORMULA, SCRIPT, UNSEEN_IDS
 from toprank.errors import InputError
 
 KML = {"": "http://www.opengis.net/kml/2.2"}
@@ -32,43 +32,59 @@ def test_without_labels_nothing_is_called_destroyed(town):
         assert not any(word in text for word in ("destroyed", "collapsed", "probability"))
 
 
-def test_the_lists_put_collapses_first_drop_the_intact_and_set_the_unseen_apart(town):
+def test_phone_files_agree_and_hold_each_building_once(town):
     last = pd.read_csv(town.run / "buildings.csv").dropna(subset="rank")["id"].iloc[-1]
-    result = town.rank(labels=pd.DataFrame({"id": [last, SCRIPT, FORMULA], "destroyed": [1, 0, 1]}))
+    result = town.rank(labels=pd.DataFrame({"id": [last, SCRIPT, FORMULA], "destroyed": [1, 0, 1]}), trust_labels=True)
     buildings = result.buildings.set_index("id")
-    assert buildings["score"].dropna().is_monotonic_decreasing
-    assert buildings.loc[[last, SCRIPT], "verdict"].tolist() == ["collapsed", "not collapsed"]
-    assert buildings.loc[UNSEEN_IDS, "verdict"].isna().all()
+    listed = gpd.read_parquet(town.run / "inspection.parquet")
+    assert listed["group"].unique().tolist() == ["to inspect", "confirmed destroyed", "not assessed"]
+    assert listed["id"].tolist()[-4:] == [FORMULA, last, *UNSEEN_IDS]
+    assert listed["visit"].tolist()[-4:] == ["C1", "C2", "N1", "N2"]
+    assert listed["rank"][:-4].is_monotonic_increasing
+    assert buildings.index[buildings["visit"].isna()].tolist() == [SCRIPT]
+    assert buildings["visit"].value_counts().to_dict() == listed.set_index("visit")["footprints"].to_dict()
+    for layer in (listed, gpd.read_file(town.run / "inspection.geojson")):
+        assert layer["id"].tolist() == listed["id"].tolist()
+        assert gpd.GeoSeries(buildings.geometry[layer["id"][:-1]].array).contains(layer.geometry[:-1]).all()
 
-    unlabelled = buildings.index[buildings["label"].isna() & buildings["rank"].notna()].tolist()
-    expected = [FORMULA, last, *unlabelled, *UNSEEN_IDS]
-    groups = ["confirmed destroyed"] * 2 + ["to inspect"] * len(unlabelled) + ["not assessed"] * 2
-    for layer in (gpd.read_file(town.run / "inspection.geojson"), gpd.read_parquet(town.run / "inspection.parquet")):
-        assert (layer["id"].tolist(), layer["group"].tolist()) == (expected, groups)
-        outlines = gpd.GeoSeries(buildings.geometry[expected[:-1]].array)
-        assert outlines.contains(layer.geometry[:-1]).all()
-    folders = ElementTree.parse(town.run / "inspection.kml").findall(".//Folder", KML)
-    pins = {each.findtext("name", namespaces=KML): each.findall(".//Data/value", KML) for each in folders}
-    assert list(pins) == ["Confirmed destroyed", "To inspect", "Not assessed"]
-    assert [pin.text for pin in pins["To inspect"]] == [name.replace("\x01", "\ufffd") for name in unlabelled]
-    assert MARKUP in unlabelled
+    kml = ElementTree.parse(town.run / "inspection.kml")
+    folders = {each.findtext("name", namespaces=KML): each for each in kml.findall(".//Folder", KML)}
+    pins = {name: {url.text for url in each.findall(".//styleUrl", KML)} for name, each in folders.items()}
+    assert pins == {
+        "To inspect": {"#placemark-orange"},
+        "Confirmed destroyed": {"#placemark-red"},
+        "Not assessed": {"#placemark-gray"},
+    }
+    assert {f"#{style.get('id')}" for style in kml.findall(".//Style", KML)} == set.union(*pins.values())
+    ids = [pin.text for pin in folders["To inspect"].findall(".//Data/value", KML)]
+    assert ids == listed["id"][:-4].str.replace("\x01", "\ufffd").tolist()
     place = gpd.read_file(town.run / "inspection.kml", layer="Confirmed destroyed").geometry[0]
     assert buildings.geometry[FORMULA].contains(place)
 
 
-def test_phone_files_stay_small_and_keep_room_for_each_group():
-    label = pd.array([1] * 5000 + [None] * 10_000, "Int8")
-    rank = pd.array([*range(1, 10_001), *[None] * 5000], "Int64")
-    inspection = Inspection.of(pd.DataFrame({"id": np.arange(15_000), "rank": rank, "label": label}))
-    assert inspection.listed["group"].value_counts().tolist() == [MAX_ON_PHONE // 2] * 2
-    assert len(inspection.unseen) == MAX_ON_PHONE
-    assert inspection.counts["not_assessed"] == 5000
+@pytest.mark.parametrize("mixed", [False, True])
+def test_each_layer_has_one_geometry_type_and_no_row_is_lost(town, mixed):
+    shapes = town.footprints.geometry.to_numpy().copy()
+    shapes[0], shapes[1] = shapely.MultiPolygon([shapes[0]]), shapely.force_3d(shapes[1], 5)
+    if mixed:
+        shapes[2], shapes[3] = shapes[2].centroid, shapely.LineString(shapes[3].exterior)
+    given = town.footprints.set_geometry(gpd.GeoSeries(shapes, crs=4326))
+    halves = [shapely.box(30, 30, 40, 40), shapely.MultiPolygon([shapely.box(*shapes[0].bounds)])]
+    town.rank(buildings=given, districts=gpd.GeoDataFrame(geometry=halves, crs=4326))
+    path = town.run / "buildings.gpkg"
+    for name, declared in pyogrio.list_layers(path)[:-1]:
+        assert set(gpd.read_file(path, layer=name).geom_type.dropna()) == {declared}
+    layer = gpd.read_file(path, layer="buildings")
+    assert layer["id"].tolist() == given["id"].tolist()
+    assert layer.intersects(given.geometry)[:-1].all()
+    if mixed:
+        assert layer["geometry_as_given"].dropna().str.split().str[0].tolist() == ["POINT", "LINESTRING"]
 
 
 def test_every_style_rule_is_valid_and_each_building_meets_exactly_one(town):
     town.rank(labels=town.answers(town.truth.index[:60]))
     found = styles(town.run)
-    assert set(found) == {"buildings", "analysed_area", "grid"}
+    assert set(found) - {"uncovered"} == {"buildings", "analysed_area", "grid"}
     with closing(sqlite3.connect(town.run / "buildings.gpkg")) as database:
         for layer, qml in found.items():
             met = " + ".join(f"coalesce({rule.get('filter')}, 0)" for rule in ElementTree.fromstring(qml).iter("rule"))

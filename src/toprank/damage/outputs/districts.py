@@ -21,7 +21,7 @@ from toprank.io.tables import column_key, require_column
 
 # Best first. Then come the names in OCHA's, GADM's and geoBoundaries' files.
 _NAME_COLUMNS = (r"name", r"district(name)?", r"adm\d(en|name)|name\d|shapename", r".*name.*")
-_LONGEST_EDGE = 0.01
+_MAX_EDGE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Districts:
     names: pd.Series
     shapes: NDArray[np.object_]
     """In EPSG:4326, or None for a row that is no polygon."""
+    attributes: pd.DataFrame
+    """The file's other columns, such as P-codes."""
     notes: list[str]
 
     def containing(self, longitudes: pd.Series, latitudes: pd.Series) -> NDArray[np.intp]:
@@ -47,18 +49,26 @@ class Districts:
         return found
 
 
+def read_shapes(
+    source: str | Path | gpd.GeoDataFrame, what: str, columns: list[str], crs: str | None, choice: LayerChoice
+) -> tuple[gpd.GeoDataFrame, gpd.GeoSeries, Gatherer]:
+    """A layer that accompanies the footprints: its rows, their usable shapes, and its name and notes."""
+    into = Gatherer(name_of(source, f"the table of {what}"), crs)
+    table = require_geometry(read_rows(source, into, choice, [*columns, "geometry", "wkt"]), into.name)
+    table = table.reset_index(drop=True)
+    return table, usable_shapes(table.geometry)[0], into
+
+
 def read_districts(
     source: str | Path | gpd.GeoDataFrame, footprints: Footprints, field: str | None, layer: str | None, crs: str | None
 ) -> Districts:
-    into = Gatherer(name_of(source, "the table of districts"), crs)
-    rows = read_rows(source, into, LayerChoice(layer, option="`districts_layer`"), [field or "name", "geometry", "wkt"])
-    table = require_geometry(rows, into.name).reset_index(drop=True)
-    shapes, _ = usable_shapes(table.geometry)
+    choice = LayerChoice(layer, option="`districts_layer`")
+    table, shapes, into = read_shapes(source, "districts", [field or "name"], crs, choice)
     shapes = shapes.where(shapely.get_dimensions(shapes.to_numpy()) == 2)
     if shapes.isna().all():
         raise InputError(f"{into.name} holds no polygons. Give `districts` the outlines of the districts.")
     # A long straight border bends in another CRS.
-    edges = np.nan_to_num(shapely.length(shapes.to_numpy()), nan=1) * _LONGEST_EDGE
+    edges = np.nan_to_num(shapely.length(shapes.to_numpy()), nan=1) * _MAX_EDGE_SHARE
     shapes = gpd.GeoSeries(shapely.segmentize(shapes.to_numpy(), edges), crs=table.crs).to_crs(WGS84).to_numpy()
 
     notes = list(into.notes)
@@ -67,7 +77,11 @@ def read_districts(
     column = require_column(table, field, source=into.name, option="`district_field`") if field else _named_by(table)
     if column is None:
         notes.append(f"No column of {into.name} names the districts, so they are numbered. Try --district-field.")
-    districts = Districts(_names(as_text(table[column]) if column else pd.Series("", table.index)), shapes, notes)
+    names = _names(as_text(table[column]) if column else pd.Series("", table.index))
+    attributes = pd.DataFrame(table.drop(columns=table.active_geometry_name))
+    if column and column_key(column) == "district":
+        attributes = attributes.drop(columns=column)
+    districts = Districts(names, shapes, attributes, notes)
 
     corners = shapely.bounds(footprints.shapes.dropna().to_numpy())
     middles = gpd.GeoSeries.from_xy(*((corners[:, :2] + corners[:, 2:]) / 2).T, crs=footprints.shapes.crs)

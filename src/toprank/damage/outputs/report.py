@@ -1,117 +1,101 @@
-"""`report.html` and `inspection.html` of a damage run."""
+"""`report.html` and `inspection.html`."""
 
-import json
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import shapely
 
-from toprank.damage.audit.count import sentences
-from toprank.damage.features import BuildingFeatures
-from toprank.damage.methods import Ranking
-from toprank.damage.outputs.inspection import MAX_ON_PHONE
-from toprank.damage.outputs.pictures import many_pictures, map_frame
-from toprank.damage.outputs.rollups import Rollup
-from toprank.damage.outputs.run_outputs import RunOutputs
-from toprank.damage.outputs.table import BANDS, band_ends
-from toprank.damage.ranking.feature_matrix import seeded_sample
-from toprank.html import render
+from toprank.damage.imagery.grid import PIXEL_SIZE
+from toprank.damage.outputs import changes
+from toprank.damage.outputs.briefing import Briefing, spoken_date
+from toprank.damage.outputs.contents import RunContents
+from toprank.damage.outputs.inspection import CONFIRMED, NOT_ASSESSED, TO_INSPECT
+from toprank.damage.outputs.map_classes import TOP_QUARTER, band_ends, legend
+from toprank.damage.outputs.map_data import MapData
+from toprank.damage.outputs.map_imagery import overview_patch, within_bytes
+from toprank.damage.outputs.report_map import embedded_buildings, overlays, sharp_patches
+from toprank.damage.outputs.table import records
+from toprank.html import json_text, render
 
-_PICTURED = 30
-_MAX_MAPPED = 5000
-"""Of each: the top of the list, the rest of it, and the buildings that were not seen."""
-_MAX_CELLS_LISTED, _MAX_DISTRICTS_LISTED, _MAX_UNSEEN_LISTED = 10, 300, 200
-_MAX_CELLS_DRAWN = 10_000
+_MAX_REPORT_BYTES = 19.5e6
+_MAX_CARDS = {TO_INSPECT: 30, CONFIRMED: 12}
+_MAX_AREAS, _MAX_DISTRICTS, _MAX_UNSEEN, _MAX_FACILITIES, _MAX_CHANGES = 10, 300, 200, 100, 10
+_LISTED_CHANGES = (changes.CONFIRMED, changes.NEW_GROUND, changes.ROSE, changes.FELL)
+_LOCATOR_METRES, _MIN_LOCATOR_PIXELS = 400, 120
+_PATCHES = "<!-- patches -->"
+"""Stands for the map's imagery, which gets whatever room the rest of the page leaves."""
+_BYTES_PER_PATCH = 80
 
 
-def damage_pages(
-    features: BuildingFeatures, ranking: Ranking, outputs: RunOutputs, summary: dict[str, Any]
-) -> dict[str, str]:
-    """Each page by its file name."""
-    top = outputs.inspection.listed.head(summary["settings"]["top"])
-    # A confirmed collapse may be one that no image shows.
-    pictures = many_pictures(features, top.index[features.seen[top.index]].tolist())
-    cards = list(zip(_records(top), map(pictures.get, top.index), strict=True))
-    shared = {
-        "summary": summary,
-        "alarms": summary["alarms"],
-        "title": summary["settings"]["title"] or "Building damage ranking",
-        "dates": {role: _dates(summary["imagery"], role) for role in ("pre", "post")},
-    }
-    grid, *districts = outputs.rollups
-    report = render(
+def write_report(contents: RunContents, path: Path) -> None:
+    data, summary, ranking = MapData(contents.findings.features), contents.summary, contents.findings.ranking
+    classes, buildings = legend(contents.findings.is_quiet), embedded_buildings(contents, data)
+    districts = contents.rollups.get("districts")
+    changed = {kind: contents.changes.of_kind(kind) for kind in _LISTED_CHANGES} if contents.changes else {}
+    page = render(
         "toprank.damage.outputs",
         "report.html",
-        **shared,
-        inputs={name: _names(value) for name, value in summary["inputs"].items() if name in ("buildings", "labels")},
-        top=cards[:_PICTURED],
-        map=_map(features, outputs.table),
+        **_shared(contents, data, _MAX_CARDS),
+        inputs={name: _file_names(summary["inputs"].get(name)) for name in ("buildings", "labels")},
+        buildings=buildings,
+        overlays=overlays(contents, data),
+        metres_per_pixel=contents.imagery.step * PIXEL_SIZE,
+        sharp_visits=len(contents.pictures),
         curves=ranking.accuracy and ranking.accuracy.curves,
-        count=summary["estimate"] and sentences(summary["estimate"]),
-        grid=_grid_map(features, grid),
-        cells=_records(grid.layer.head(_MAX_CELLS_LISTED)),
-        districts=[_district_rows(rollup) for rollup in districts],
-        most_on_phone=MAX_ON_PHONE,
+        grid=contents.rollups["grid"],
+        areas=records(contents.rollups["grid"].layer.head(_MAX_AREAS)),
+        districts=districts and records(districts.table[districts.table["buildings"] > 0].head(_MAX_DISTRICTS)),
+        changed={kind: _rows(rows.head(_MAX_CHANGES)) for kind, rows in changed.items() if len(rows)},
     )
-    unseen = _records(outputs.inspection.unseen.head(_MAX_UNSEEN_LISTED))
-    printable = render("toprank.damage.outputs", "inspection.html", **shared, top=cards, unseen=unseen)
-    return {"report.html": report, "inspection.html": printable}
+    overview, *patches = contents.imagery.patches + sharp_patches(contents)
+    room = _MAX_REPORT_BYTES - len(page.encode()) - _BYTES_PER_PATCH * len(patches)
+    # The page already holds the overview, for its locator maps.
+    settings = data.settings(classes, [overview._replace(uri=""), *within_bytes(patches, room)])
+    path.write_text(page.replace(_PATCHES, json_text(settings)), encoding="utf-8")
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Plain values, with None for every kind of gap."""
-    return list(json.loads(pd.DataFrame(table.drop(columns="geometry", errors="ignore")).to_json(orient="records")))
+def write_printed_list(contents: RunContents, path: Path) -> None:
+    top = contents.summary["settings"]["top"]
+    page = render(
+        "toprank.damage.outputs",
+        "inspection.html",
+        **_shared(contents, MapData(contents.findings.features), dict.fromkeys(_MAX_CARDS, top)),
+        unseen=_rows(contents.inspection.group(NOT_ASSESSED).head(_MAX_UNSEEN)),
+    )
+    path.write_text(page, encoding="utf-8")
 
 
-def _district_rows(rollup: Rollup) -> dict[str, Any]:
-    occupied = rollup.table[rollup.table["buildings"] > 0]
-    return {"rows": _records(occupied.head(_MAX_DISTRICTS_LISTED)), "count": len(occupied)}
-
-
-def _grid_map(features: BuildingFeatures, rollup: Rollup) -> list[dict[str, Any]]:
-    """The cells, by their lower left corners in the metres of the map."""
-    cells = rollup.layer.head(_MAX_CELLS_DRAWN)
-    corners = shapely.bounds(cells.geometry.to_numpy())[:, :2] - features.scene.grid.bounds(features.overview.box)[:2]
-    return _records(cells.assign(x=corners[:, 0], y=corners[:, 1]).drop(columns=["longitude", "latitude"]))
-
-
-def _names(value: str) -> str:
-    """A forwarded report has no need of the analyst's folders."""
-    return PurePath(value).name
-
-
-def _dates(imagery: list[dict[str, Any]], role: str) -> str:
-    used = [image for image in imagery if image["role"] == role and image["buildings"]]
-    if not used:
-        return "No image"
-    dates = sorted({image["date"] for image in used if image["date"]})
-    if not dates:
-        return "Date unknown"
-    text = dates[0] if len(dates) == 1 else f"{dates[0]} to {dates[-1]}"
-    if not all(image["date"] for image in used):
-        return f"{text}, partly unknown"
-    return text if all(image["date_is_certain"] for image in used) else f"{text} (file date)"
-
-
-def _map(features: BuildingFeatures, table: pd.DataFrame) -> dict[str, Any]:
-    scored = int(table["rank"].notna().sum())
-    in_frame = features.buildings["slot"].to_numpy()[table.index] >= 0
-    positions = np.r_[
-        np.arange(min(scored, _MAX_MAPPED)),
-        seeded_sample(np.arange(_MAX_MAPPED, scored), _MAX_MAPPED),
-        seeded_sample(np.flatnonzero(in_frame & table["rank"].isna().to_numpy()), _MAX_MAPPED),
-    ]
-    shown = table.iloc[positions]
-    labels = shown["label"].to_numpy(float, na_value=np.nan)
-    bands = np.where(np.isnan(labels), np.searchsorted(band_ends(scored), positions + 1), len(BANDS) + 1 + labels)
-    names = [*BANDS, "Not assessed", "Labelled not destroyed", "Labelled destroyed"]
-    return map_frame(features, shown.index.tolist()) | {
-        "bands": names[: max(len(BANDS), int(bands.max())) + 1],
-        "band": bands.astype(int).tolist(),
-        "id": shown["id"].tolist(),
-        "note": ("Rank " + shown["rank"].astype("str")).fillna(shown["status"]).tolist(),
-        "place": [f"{north:.5f}, {east:.5f}" for north, east in shown[["latitude", "longitude"]].to_numpy()],
-        "thinned": len(shown) < int(in_frame.sum()),
+def _shared(contents: RunContents, data: MapData, most: dict[str, int]) -> dict[str, Any]:
+    summary, overview = contents.summary, overview_patch(contents.findings.features)
+    cards = {}
+    for group, count in most.items():
+        visits = contents.inspection.group(group).head(min(count, summary["settings"]["top"]))
+        x, y = data.points(visits.index.to_numpy(int)).round().T
+        rows = _rows(visits.assign(x=x, y=y))
+        cards[group] = [visit | {"pictures": contents.pictures.get(visit["row"])} for visit in rows]
+    facilities = contents.facilities
+    near_top = facilities["rank"].fillna(0) <= band_ends(summary["counts"]["scored"])[TOP_QUARTER]
+    urgent = facilities[facilities["label"].eq(1).fillna(near_top).astype(bool)]
+    return {
+        "summary": summary,
+        "title": summary["settings"]["title"] or "Building damage ranking",
+        "units": f"{summary['unit']}s",
+        "quiet": contents.findings.is_quiet,
+        "briefing": Briefing(contents),
+        "spoken_date": spoken_date,
+        "to_inspect": cards[TO_INSPECT],
+        "confirmed": cards[CONFIRMED],
+        "facilities": {"rows": records(urgent.head(_MAX_FACILITIES)), "urgent": len(urgent), "all": len(facilities)},
+        "overview": {"uri": overview.uri, "box": data.box(overview.box)},
+        "locator_side": max(_LOCATOR_METRES / PIXEL_SIZE, _MIN_LOCATOR_PIXELS * overview.step),
+        "pixel_size": PIXEL_SIZE,
     }
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return records(table.assign(row=table.index))
+
+
+def _file_names(given: str | list[str] | None) -> str:
+    """A forwarded report has no need of the analyst's folders."""
+    return ", ".join(PurePath(name).name for name in ([given] if isinstance(given, str) else given or []))

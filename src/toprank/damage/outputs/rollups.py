@@ -1,5 +1,6 @@
 """Counts by grid cell and by district."""
 
+import math
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -8,22 +9,36 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from toprank.damage.core import Mask, Rows, Values
 from toprank.damage.features import BuildingFeatures
+from toprank.damage.outputs.columns import with_input_columns
 from toprank.damage.outputs.districts import Districts
-from toprank.damage.outputs.table import band_ends
+from toprank.damage.outputs.map_classes import TOP_TENTH, area_shades, classify
+from toprank.damage.outputs.population import Population
+from toprank.damage.outputs.table import numbers
 from toprank.damage.vectors.gathering import WGS84
 
 _CELL_METRES = (100, 250, 500, 1000, 2500, 5000, 10_000)
 _MAX_CELLS = 2500
 _USUAL_BUILDINGS = 15
-_FURTHEST_METRES = 2 * 10**7
+_MAX_METRES = 2 * 10**7
+_MEASURES = {
+    "expected_destroyed": "expected destroyed",
+    "flagged": "flagged",
+    "in_top_tenth": "in the top 10%",
+}
 
 
 @dataclass(frozen=True)
 class Rollup:
-    name: str
     table: gpd.GeoDataFrame
     """Worst first. Buildings that lie in no area have a last row with no geometry, so that the columns add up."""
+    measure: str
+    """The column by which the areas are sorted, numbered and shaded."""
+
+    @property
+    def meaning(self) -> str:
+        return _MEASURES[self.measure]
 
     @property
     def layer(self) -> gpd.GeoDataFrame:
@@ -33,22 +48,70 @@ class Rollup:
     def plain(self) -> pd.DataFrame:
         return pd.DataFrame(self.table.drop(columns="geometry"))
 
+    def shading(self, quiet: bool) -> list[tuple[int, str]]:
+        """Each shade, with the highest value of the measure that has it."""
+        shades = area_shades(quiet)
+        step = max(1, math.ceil(self.layer[self.measure].fillna(0).max() / len(shades)))
+        return [(step * number, shade) for number, shade in enumerate(shades, 1)]
+
 
 def cell_size(features: BuildingFeatures) -> int:
     """The smallest round size whose cells hold enough buildings to compare, and are few enough to draw."""
+    points = _points(features)[features.seen]
     for size in _CELL_METRES:
-        cells = len(pd.unique(_cells(_places(features)[features.seen], size)))
-        if cells <= np.clip(features.seen.sum() / _USUAL_BUILDINGS, 4, _MAX_CELLS):
+        if len(pd.unique(_cell_keys(points, size))) <= np.clip(len(points) / _USUAL_BUILDINGS, 4, _MAX_CELLS):
             break
     return size
 
 
-def grid_rollup(features: BuildingFeatures, table: pd.DataFrame, size: int) -> Rollup:
-    places = _places(features)
-    placed = (np.abs(places) < _FURTHEST_METRES).all(axis=1)
-    cell_of = np.full(len(places), -1)
-    _, first, cell_of[placed] = np.unique(_cells(places[placed], size), return_index=True, return_inverse=True)
-    corners = (places[placed][first] // size * size).astype(np.int64)
+def roll_up(
+    features: BuildingFeatures,
+    table: pd.DataFrame,
+    cell_metres: int,
+    districts: tuple[Districts, Rows] | None,
+    population: Population | None,
+) -> dict[str, Rollup]:
+    """The `grid`, and the `districts` if they are given, with the one that each building lies in."""
+    cells, cell_of = _cells(features, cell_metres)
+    values = _values(table.sort_index())
+    if population:
+        cells["people"] = population.within(cells.geometry)
+        floor = features.footprints.sizes**2
+        per_floor = np.r_[cells["people"] / _sums(cell_of, floor, len(cells))[:-1], np.nan]
+        values["people_in_flagged"] = per_floor[cell_of] * floor * values.get("flagged", values["in_top_tenth"])
+    if districts is None:
+        return {"grid": _numbered(_totals(cells, cell_of, values, "(no location)"))}
+
+    given, district_of = districts
+    counts = pd.DataFrame({"cell": cell_of, "district": district_of})[district_of >= 0].value_counts()
+    commonest = counts.reset_index().drop_duplicates("cell").set_index("cell")["district"]
+    cells["district"] = given.names.reindex(commonest.reindex(cells.index, fill_value=-1)).array
+    areas = gpd.GeoDataFrame({"district": given.names}, geometry=given.shapes, crs=WGS84)
+    if population:
+        occupied = areas.geometry[areas.index.isin(district_of)]
+        areas["people"] = pd.Series(population.within(occupied), occupied.index)
+    return {
+        "grid": _numbered(_totals(cells, cell_of, values, "(no location)")),
+        "districts": _totals(areas, district_of, values, "(no district)", given.attributes),
+    }
+
+
+def _points(features: BuildingFeatures) -> NDArray[np.float64]:
+    """Eastings and northings of the footprints as given."""
+    return features.scene.grid.to_metres(features.footprints.centres[:, ::-1]) - features.footprint_shift
+
+
+def _cell_keys(points: NDArray[np.float64], size: int) -> NDArray[np.int64]:
+    return np.asarray((points // size).astype(np.int64) @ [2**32, 1])
+
+
+def _cells(features: BuildingFeatures, size: int) -> tuple[gpd.GeoDataFrame, Rows]:
+    """The cells that hold buildings, and the cell of each building, or -1."""
+    points = _points(features)
+    placed = (np.abs(points) < _MAX_METRES).all(axis=1)
+    cell_of = np.full(len(points), -1)
+    _, first, cell_of[placed] = np.unique(_cell_keys(points[placed], size), return_index=True, return_inverse=True)
+    corners = (points[placed][first] // size * size).astype(np.int64)
     crs = features.scene.grid.crs
     middles = gpd.GeoSeries.from_xy(*(corners + size / 2).T, crs=crs).to_crs(WGS84)
     cells = {
@@ -56,46 +119,53 @@ def grid_rollup(features: BuildingFeatures, table: pd.DataFrame, size: int) -> R
         "longitude": middles.x.round(6),
         "latitude": middles.y.round(6),
     }
-    areas = gpd.GeoDataFrame(cells, geometry=shapely.box(*corners.T, *(corners + size).T), crs=crs)
-    return Rollup("grid", _totals(areas, cell_of, table, "(no location)"))
+    return gpd.GeoDataFrame(cells, geometry=shapely.box(*corners.T, *(corners + size).T), crs=crs), cell_of
 
 
-def district_rollup(districts: Districts, district_of: NDArray[np.intp], table: pd.DataFrame) -> Rollup:
-    areas = gpd.GeoDataFrame({"district": districts.names}, geometry=districts.shapes, crs=WGS84)
-    return Rollup("districts", _totals(areas, district_of, table, "(no district)"))
-
-
-def _places(features: BuildingFeatures) -> NDArray[np.float64]:
-    """Eastings and northings of the footprints as given."""
-    return features.scene.grid.to_metres(features.footprints.centres[:, ::-1]) - features.footprint_shift
-
-
-def _cells(places: NDArray[np.float64], size: int) -> NDArray[np.int64]:
-    return np.asarray((places // size).astype(np.int64) @ [2**32, 1])
-
-
-def _totals(areas: gpd.GeoDataFrame, area_of: NDArray[np.intp], table: pd.DataFrame, nowhere: str) -> gpd.GeoDataFrame:
-    area_of = np.where(area_of < 0, len(areas), area_of)[table.index]
-
-    def total(values: pd.Series) -> NDArray[np.float64]:
-        return np.asarray(np.bincount(area_of, values.to_numpy(float, na_value=0), len(areas) + 1))
-
-    seen = table["rank"].notna()
-    counted = {
-        "buildings": seen | True,
-        "seen": seen,
-        "not_assessed": ~seen,
-        "in_top_tenth": table["rank"] <= band_ends(int(seen.sum()))[1],
-    }
-    if table["label"].notna().any():
-        counted |= {"labelled": table["label"].notna(), "labelled_destroyed": table["label"] == 1}
-    totals = areas.reindex(range(len(areas) + 1)).assign(**{k: total(v).astype(int) for k, v in counted.items()})
-    totals.iloc[-1, 0] = nowhere
-    order = ["in_top_tenth", "buildings"]
+def _values(table: pd.DataFrame) -> dict[str, Mask | Values]:
+    """What each building adds to each column."""
+    ranks, labels = numbers(table["rank"]), numbers(table["label"])
+    seen, top = ranks > 0, classify(ranks) <= TOP_TENTH
+    values: dict[str, Mask | Values] = {"buildings": seen | True, "seen": seen, "not_assessed": ~seen}
+    values["in_top_tenth"] = top
+    if (labelled := ~np.isnan(labels)).any():
+        values |= {"labelled": labelled, "labelled_destroyed": labels == 1}
+        values["flagged"] = np.where(labelled, labels == 1, top)
     if "probability" in table:
-        # An area where nothing was seen has no expectation, which is not the same as none destroyed.
-        anything_known = total(table["probability"].notna()) > 0
-        totals["expected_destroyed"] = np.where(anything_known, total(table["probability"]).round(2), np.nan)
-        order.insert(0, "expected_destroyed")
-    ordered = totals.iloc[:-1].sort_values(order, ascending=False, kind="stable").index.tolist()
-    return totals.loc[ordered + [len(areas)] * bool(totals["buildings"].iloc[-1])].reset_index(drop=True)
+        # No area's count may be below its confirmed collapses.
+        values["expected_destroyed"] = np.where(labels == 1, 1, numbers(table["probability"]))
+    return values
+
+
+def _sums(area_of: Rows, values: Mask | Values, areas: int) -> Values:
+    """By area, and last for the buildings in none."""
+    return np.asarray(np.bincount(area_of % (areas + 1), np.nan_to_num(values), areas + 1), float)
+
+
+def _totals(
+    areas: gpd.GeoDataFrame,
+    area_of: Rows,
+    values: dict[str, Mask | Values],
+    nowhere: str,
+    attributes: pd.DataFrame | None = None,
+) -> Rollup:
+    totals = areas.reindex(range(len(areas) + 1))
+    totals.iloc[-1, 0] = nowhere
+    for name, column in values.items():
+        sums = _sums(area_of, column, len(areas))
+        # An area where nothing is known has no expectation, which is not the same as none destroyed.
+        known = _sums(area_of, ~np.isnan(column), len(areas)) > 0
+        totals[name] = sums.astype(int) if column.dtype == bool else np.where(known, sums.round(2), np.nan)
+    for name in totals.columns.intersection(["people", "people_in_flagged"]):
+        totals[name] = totals.pop(name).round().astype("Int64")
+    order = [name for name in _MEASURES if name in totals]
+    ordered = totals.iloc[:-1].sort_values([*order, "buildings"], ascending=False, kind="stable").index.tolist()
+    if attributes is not None:
+        totals = with_input_columns(totals, attributes.convert_dtypes())
+    rows = ordered + [len(areas)] * bool(totals["buildings"].iloc[-1])
+    return Rollup(totals.loc[rows].reset_index(drop=True), order[0])
+
+
+def _numbered(grid: Rollup) -> Rollup:
+    number = pd.Series(grid.table.index + 1, dtype="Int64").where(grid.table.geometry.notna())
+    return Rollup(grid.table.assign(area=number), grid.measure)

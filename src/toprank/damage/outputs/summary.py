@@ -11,33 +11,35 @@ import pyproj
 import rasterio
 
 from toprank import __version__
-from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.scene import Acquisition
-from toprank.damage.methods import Ranking
+from toprank.damage.outputs.findings import Findings
+from toprank.damage.sources.files import without_secrets
 from toprank.encoder import ENCODER_VERSION
 
 FORMAT_VERSION = 1
 
 
 def summarise(
+    findings: Findings,
+    table: pd.DataFrame,
     inputs: dict[str, Any],
     settings: dict[str, Any],
-    features: BuildingFeatures,
-    ranking: Ranking,
-    table: pd.DataFrame,
-    findings: dict[str, Any],
+    entries: dict[str, Any],
     notes: list[str],
 ) -> dict[str, Any]:
+    """`inputs`, `settings`, `entries` and `notes` are the outputs' own, and join those of the earlier steps."""
+    features, ranking, cut = findings.features, findings.ranking, findings.verdict_threshold
     scored = int(table["score"].notna().sum())
-    by_status = table["status"].value_counts().to_dict()
     libraries = {"toprank": __version__} | {name: version(name) for name in ("numpy", "onnxruntime")}
+    grid = {"pixel_size": PIXEL_SIZE, "grid_crs": pyproj.CRS(features.scene.grid.crs).name}
     east, north = features.footprint_shift
     return {
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "inputs": inputs,
-        "settings": settings | {"pixel_size": PIXEL_SIZE, "grid_crs": pyproj.CRS(features.scene.grid.crs).name},
+        "inputs": findings.inputs | inputs,
+        "sources": findings.loaded.credits,
+        "settings": settings | ranking.settings | grid,
         "versions": libraries
         | {"python": platform.python_version(), "gdal": rasterio.__gdal_version__, "encoder": ENCODER_VERSION},
         "imagery": [
@@ -45,17 +47,25 @@ def summarise(
             for index, acquisition in enumerate(features.scene.acquisitions)
         ],
         "footprint_shift_m": {"east": east, "north": north},
+        "unit": findings.unit,
         "basis": ranking.basis,
         "counts": {
             "buildings": len(table),
             "scored": scored,
             "not_scored": len(table) - scored,
-            "by_status": by_status,
+            "by_status": table["status"].value_counts().to_dict(),
         },
+        "uncovered_m2": round(features.uncovered.area),
         "metrics": ranking.accuracy and ranking.accuracy.summary,
         "severity": ranking.severity,
-        **findings,
-        "notes": notes,
+        "known": findings.labels.counts,
+        "estimate": findings.estimate.count,
+        "audit": findings.estimate.audit,
+        "verdict_threshold": cut and round(cut, 6),
+        **entries,
+        **findings.summary,
+        "alarms": list(map(without_secrets, findings.alarms)),
+        "notes": list(map(without_secrets, findings.alarms + findings.notes + notes)),
         "cache": features.folder.name,
     }
 

@@ -1,7 +1,8 @@
 """The ranked list: one row for every building of the input."""
 
-import math
+import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,25 +10,37 @@ from numpy.typing import ArrayLike
 
 from toprank.damage.core import Status, Values
 from toprank.damage.features import BuildingFeatures
+from toprank.damage.outputs.findings import Findings
+from toprank.damage.outputs.map_classes import BANDS, band_ends
+from toprank.damage.ranking.verdict import verdicts
 
-BANDS = {"Top 2%": 0.02, "Top 10%": 0.1, "Top 25%": 0.25, "The rest": 1}
-"""How maps colour the list."""
+__all__ = ["BANDS", "band_ends", "finding_columns", "numbers", "ranked_table", "records"]
+
 COLLAPSED, NOT_COLLAPSED = "collapsed", "not collapsed"
 
 
-def band_ends(scored: int) -> list[int]:
-    """The last rank of each band."""
-    return [math.ceil(round(share * scored, 6)) for share in BANDS.values()]
+def numbers(column: pd.Series) -> Values:
+    """With NaN for a blank."""
+    return np.asarray(column.to_numpy(float, na_value=np.nan))
 
 
-def finding_columns(labels: Values, verdicts: Values | None, probabilities: Values | None) -> dict[str, ArrayLike]:
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Plain values, with None for every kind of gap."""
+    return list(json.loads(pd.DataFrame(table.drop(columns="geometry", errors="ignore")).to_json(orient="records")))
+
+
+def finding_columns(findings: Findings) -> dict[str, ArrayLike]:
     """A column that nothing supports is left out, so that no reader takes its blanks for zeros."""
-    columns = {"label": pd.array(labels, "Int8")}
-    if verdicts is not None:
+    labels = findings.labels
+    columns = {"label": pd.array(labels.values, "Int8")}
+    if findings.verdict_threshold is not None:
+        called = verdicts(findings.ranking.scores, labels.values, findings.verdict_threshold)
         words = pd.array([NOT_COLLAPSED, COLLAPSED], "str")
-        columns["verdict"] = words.take(np.nan_to_num(verdicts, nan=-1).astype(int), allow_fill=True)
-    if probabilities is not None:
-        columns["probability"] = probabilities.round(6)
+        columns["verdict"] = words.take(np.nan_to_num(called, nan=-1).astype(int), allow_fill=True)
+    if findings.estimate.probabilities is not None:
+        columns["probability"] = findings.estimate.probabilities.round(6)
+    if findings.loaded.intensity is not None:
+        columns["intensity"] = findings.loaded.intensity.round(1)
     return columns
 
 

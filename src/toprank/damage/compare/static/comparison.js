@@ -1,51 +1,25 @@
-const CONFIG = { responsive: true, displayModeBar: false };
-const LINE_COLOURS = ["#b3261e", "#e69f00", "#1f6f8b", "#2e8b57", "#8a94a0"];
-const KINDS = [
-  { name: "Intact", marker: { color: "#7fd3ec", size: 4.5, line: { color: "#0b3140", width: 0.5 } } },
-  { name: "Destroyed", marker: { color: "#e0161b", size: 7, line: { color: "#fff", width: 1 } } },
-];
-const [predicted, truth, method] = ["predicted", "truth", "method"].map((id) => document.getElementById(id));
+const method = document.getElementById("method");
 
-function drawCurves(chart, names) {
-  const traces = names.map((name, index) => ({
-    name, mode: "lines", line: { color: LINE_COLOURS[index] },
-    x: [0, ...curves.falseAlarms], y: [0, ...curves.recall[name]],
-  }));
-  const axis = (text) => ({ title: { text }, range: [0, 1.02], tickformat: ".0%", fixedrange: true });
-  Plotly.newPlot(`roc-${chart}`, traces, {
-    font: PLOT_FONT, height: 380, margin: { l: 60, r: 10, t: 10, b: 46 },
-    xaxis: axis("Intact buildings listed"), yaxis: axis("Destroyed buildings found"),
-    legend: { x: 0.98, y: 0.04, xanchor: "right" },
-  }, CONFIG);
-}
-
-function drawMap(element, destroyed) {
-  const traces = KINDS.map(({ name, marker }, kind) => {
-    const rows = [...destroyed.keys()].filter((row) => destroyed[row] === kind);
-    return {
-      name: `${name} (${rows.length.toLocaleString("en")})`, marker,
-      type: scatterType(destroyed.length), mode: "markers", hoverinfo: "text",
-      x: rows.map((row) => mapData.x[row]),
-      y: rows.map((row) => mapData.y[row]),
-      text: rows.map((row) => plainText(mapData.id[row])),
-    };
+function drawMap(id, classes) {
+  const map = new DamageMap(document.getElementById(id), mapData.settings, {
+    onChoose(building) {
+      if (building !== null) map.leaflet.openPopup(make("span", {}, mapData.id[building]), toLatLng(map.buildings.pointOf(building)));
+    },
   });
-  Plotly.react(element, traces, element.layout ?? mapLayout(mapData, element), CONFIG);
+  map.setPoints(unpack(mapData.points, Float32Array));
+  map.buildings.addOutlines(mapData.outlines);
+  map.setClasses(unpack(classes, Uint8Array));
+  return map;
 }
 
-function follow(leader, follower) {
-  leader.on("plotly_relayout", () => {
-    if (follower.leading) return;
-    leader.leading = true;
-    const { xaxis, yaxis } = leader.layout;
-    Plotly.relayout(follower, { "xaxis.range": [...xaxis.range], "yaxis.range": [...yaxis.range] })
-      .then(() => { leader.leading = false; });
+const predicted = drawMap("predicted", mapData.called[method.value]), truth = drawMap("truth", mapData.destroyed);
+let following = false;
+for (const [leader, follower] of [[predicted, truth], [truth, predicted]]) {
+  leader.leaflet.on("moveend", () => {
+    if (following) return;
+    following = true;
+    follower.leaflet.setView(leader.leaflet.getCenter(), leader.leaflet.getZoom(), { animate: false });
+    following = false;
   });
 }
-
-Object.entries(curves.charts).forEach(([chart, names]) => drawCurves(chart, names));
-drawMap(predicted, mapData.called[method.value]);
-drawMap(truth, mapData.destroyed);
-follow(predicted, truth);
-follow(truth, predicted);
-method.addEventListener("change", () => drawMap(predicted, mapData.called[method.value]));
+method.addEventListener("change", () => predicted.setClasses(unpack(mapData.called[method.value], Uint8Array)));

@@ -1,0 +1,45 @@
+"""What the steps of a run hand to the outputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toprank.damage.audit.count import Estimate
+from toprank.damage.core import Mask
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.inputs import LoadedInputs
+from toprank.damage.labels.merging import LabelSet
+from toprank.damage.methods import Ranking
+
+
+@dataclass(frozen=True)
+class Findings:
+    loaded: LoadedInputs
+    features: BuildingFeatures
+    labels: LabelSet
+    ranking: Ranking
+    estimate: Estimate
+    verdict_threshold: float | None
+    inputs: dict[str, Any]
+    """`inputs` in summary.json."""
+    summary: dict[str, Any]
+    """Further entries of summary.json."""
+    notes: list[str]
+    alarms: list[str]
+    """Notes that a reader must see before the list."""
+
+    @property
+    def unit(self) -> str:
+        """What a row stands for."""
+        return "cell" if self.loaded.inputs.ranks_cells else "building"
+
+    @property
+    def visited(self) -> Mask:
+        """Whether a label came from the field."""
+        return np.zeros(len(self.labels.values), bool)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the scene shows little collapse, so that the top of its list should not look like ruins."""
+        return self.ranking.severity is not None and self.ranking.severity["level"] == "little"
