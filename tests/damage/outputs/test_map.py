@@ -32,7 +32,8 @@ SELF_CHECK = """<script>(async () => {
   map.swipe.buttons[1].click();
   const drawn = ["#card", ".leaflet-tile-pane", ".leaflet-before-pane", ".leaflet-buildings-pane"];
   await until(() => drawn.every((selector) => shades(`${selector} canvas`) > 50));
-  const found = [card.querySelector("[data-line=standing]").textContent, document.documentElement.scrollWidth <= innerWidth];
+  const fits = document.documentElement.scrollWidth <= innerWidth;
+  const found = [card.querySelector("[data-line=standing]").textContent, fits];
   dump(`\\nFOUND ${JSON.stringify(found)}\\n`);
 })();</script>"""
 

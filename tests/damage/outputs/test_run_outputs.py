@@ -62,6 +62,21 @@ def test_phone_files_agree_and_hold_each_building_once(town):
     assert buildings.geometry[FORMULA].contains(place)
 
 
+def test_places_that_teams_have_visited_leave_the_list_and_damaged_ones_stay(town):
+    visited, confirmed, damaged = gpd.read_parquet(town.run / "inspection.parquet")["id"][:3]
+    labels = pd.DataFrame(
+        {
+            "id": [visited, confirmed, damaged],
+            "grade": ["destroyed", "destroyed", "damaged"],
+            "source": ["field", "imagery", "imagery"],
+        }
+    )
+    buildings = town.rank(labels=labels).buildings.set_index("id").loc[labels["id"]]
+    assert buildings[["grade", "label_source"]].to_numpy().tolist() == labels[["grade", "source"]].to_numpy().tolist()
+    groups = gpd.read_parquet(town.run / "inspection.parquet").set_index("visit")["group"]
+    assert groups[buildings["visit"]].tolist() == ["visited", "confirmed destroyed", "to inspect"]
+
+
 @pytest.mark.parametrize("mixed", [False, True])
 def test_each_layer_has_one_geometry_type_and_no_row_is_lost(town, mixed):
     shapes = town.footprints.geometry.to_numpy().copy()

@@ -137,16 +137,17 @@ class Briefing:
     def trust(self) -> str:
         summary = self.contents.summary
         known, top = summary["known"], (summary["metrics"] or {}).get("precision_at_top")
+        standing = known["not_destroyed"] + known["damaged"]
         if top:
             return f"{_share_destroyed(top, top['k'])}, when tested on labels that the model had not seen."
         if summary["audit"] and summary["audit"]["top"]:
             first = summary["audit"]["top"][0]
             return f"{_share_destroyed(first['precision'], first['buildings'])}, by a random audit."
         if known["destroyed"]:
-            labelled = self.units(known["destroyed"] + known["not_destroyed"])
+            labelled = self.units(known["destroyed"] + standing)
             return f"The order has learned from {labelled} with labels, but has had no fair test. An audit gives one."
-        if known["not_destroyed"]:
-            labelled = self.units(known["not_destroyed"])
+        if standing:
+            labelled = self.units(standing)
             return f"No collapse was found among the {labelled} labelled so far, so the order is untested."
         return "The order has not been checked against any label, so look at the pictures before you send a team."
 

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from toprank.damage.audit.count import Estimate
-from toprank.damage.core import Mask
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.labels.merging import LabelSet
@@ -33,11 +30,6 @@ class Findings:
     def unit(self) -> str:
         """What a row stands for."""
         return "cell" if self.loaded.inputs.ranks_cells else "building"
-
-    @property
-    def visited(self) -> Mask:
-        """Whether a label came from the field."""
-        return np.zeros(len(self.labels.values), bool)
 
     @property
     def is_quiet(self) -> bool:

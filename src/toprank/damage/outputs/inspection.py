@@ -19,7 +19,7 @@ MAX_IN_GROUP = {TO_INSPECT: 2000, CONFIRMED: 1000, VISITED: 1000, NOT_ASSESSED: 
 """Each group has room of its own, so that none crowds out another. Phones slow down beyond a few thousand pins."""
 _PREFIXES = {TO_INSPECT: "", CONFIRMED: "C", VISITED: "V", NOT_ASSESSED: "N"}
 _LEFT_OUT = "left out"
-_COLUMNS = ["id", "rank", "score", "label", "status", "longitude", "latitude", "district", "name", "address"]
+_COLUMNS = ["id", "rank", "score", "label", "status", "longitude", "latitude", "district", "grade", "name", "address"]
 
 _MIN_OVERLAP = 0.5
 """Of the smaller footprint for one visit, and of both for one building."""

@@ -34,11 +34,13 @@ def finding_columns(findings: Findings) -> dict[str, ArrayLike]:
     labels = findings.labels
     columns = {"label": pd.array(labels.values, "Int8")}
     if findings.verdict_threshold is not None:
-        called = verdicts(findings.ranking.scores, labels.values, findings.verdict_threshold)
+        called = verdicts(findings.ranking.scores, labels.destroyed, findings.verdict_threshold)
         words = pd.array([NOT_COLLAPSED, COLLAPSED], "str")
         columns["verdict"] = words.take(np.nan_to_num(called, nan=-1).astype(int), allow_fill=True)
     if findings.estimate.probabilities is not None:
         columns["probability"] = findings.estimate.probabilities.round(6)
+    if labels.answered.any():
+        columns |= {"grade": pd.array(labels.grades, "str"), "label_source": pd.array(labels.sources, "str")}
     if findings.loaded.intensity is not None:
         columns["intensity"] = findings.loaded.intensity.round(1)
     return columns

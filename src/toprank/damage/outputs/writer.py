@@ -126,9 +126,11 @@ class OutputWriter:
             districts = self.districts, district_of
         table = ranked_table(features, findings.ranking.scores, columns)
         ranks = numbers(table["rank"].sort_index())
-        classes = classify(ranks, labels.values, labels.answered & np.isnan(labels.values))
+        classes = classify(ranks, labels.values, labels.answered & np.isnan(labels.destroyed))
         names = names_and_addresses(footprints.table)
-        inspection = Inspection.of(table.join(names), classes, findings.visited, features.footprints, findings.is_quiet)
+        inspection = Inspection.of(
+            table.join(names), classes, labels.from_field, features.footprints, findings.is_quiet
+        )
         table["visit"] = inspection.visit_of
 
         notes = [note for each in (self.districts, self.facilities) if each for note in each.notes]

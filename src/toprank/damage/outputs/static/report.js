@@ -145,7 +145,7 @@ function describe(found, building) {
     name: found.name ?? `${facts.unit === "cell" ? "Cell " : ""}${found.id}`,
     standing: [
       found.rank ? `Rank ${thousands(found.rank)} of ${thousands(facts.scored)}` : null, kind,
-      found.status === "scored" ? null : found.status, found.grade && `${found.grade}, by ${found.label_source}`,
+      found.status === "scored" ? null : found.status, found.grade && `graded ${found.grade}${found.label_source ? ` (${found.label_source})` : ""}`,
       found.visit && `visit ${found.visit}`,
     ],
     address: [found.name && found.id, found.address, found.district, found.intensity && `shaking of intensity ${found.intensity}`],
