@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from toprank import __version__
-from toprank.cli import damage, damage_compare, damage_label, demo, designs
+from toprank.cli import damage, damage_compare, damage_find, damage_label, demo, designs
+from toprank.damage.sources.addresses import without_secrets
 from toprank.errors import ToprankError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+damage.app.add_typer(damage_find.app)
 damage.app.add_typer(damage_label.app)
 damage.app.add_typer(damage_compare.app)
 app.add_typer(damage.app, name="damage")
@@ -72,6 +74,7 @@ def main() -> None:
         # On Windows, Click would expand a quoted glob into several arguments.
         app(windows_expand_args=False)
     except ToprankError as error:
-        sys.exit(f"Error: {with_options(str(error))}")
+        sys.exit(f"Error: {without_secrets(with_options(str(error)))}")
     except OSError as error:
-        sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space, then run this again.")
+        advice = "Check the path, its permissions and the free disk space, then run this again."
+        sys.exit(f"Error: {without_secrets(str(error))}. {advice}")

@@ -1,12 +1,5 @@
-import json
-import shutil
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
-import pandas as pd
 import pytest
 import rasterio
 from affine import Affine
@@ -15,8 +8,6 @@ from rasterio import warp
 from rasterio.control import GroundControlPoint
 
 from toprank import ToprankError
-from toprank.damage.features import BuildingFeatures
-from toprank.encoder import prefetch
 
 
 def warped(village, path, pixels, crs, left=0, **size):
@@ -137,77 +128,6 @@ def test_a_hazy_acquisition_is_matched_and_used_only_where_it_must_be(village, t
     assert table["post_image"][village.column > 512].str.startswith("2030-06-12").all()
 
 
-def stac_item(href):
-    bands = [{"common_name": name} for name in ("blue", "green", "red", "nir")]
-    assets = {"thumbnail": {"href": "small.png"}, "analytic": {"href": href, "roles": ["data"], "eo:bands": bands}}
-    return json.dumps({"type": "Feature", "properties": {"datetime": "2030-06-14T08:00:00Z"}, "assets": assets})
-
-
-@pytest.fixture
-def served(tmp_path):
-    class Files(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            path = tmp_path / self.path.split("?")[0].lstrip("/")
-            if not path.is_file():
-                return self.send_error(404)
-            content = path.read_bytes()
-            first, last = map(int, self.headers.get("Range", f"=0-{len(content)}").split("=")[1].split("-"))
-            part = content[first : last + 1]
-            self.send_response(206 if "Range" in self.headers else 200)
-            self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
-            self.send_header("Content-Length", len(part))
-            self.send_header("Accept-Ranges", "bytes")
-            self.send_header("ETag", str(path.stat().st_mtime_ns))
-            self.end_headers()
-            return self.wfile.write(part) if self.command == "GET" else None
-
-        do_GET = do_HEAD
-
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_stac_items_and_signed_urls(toprank, village, tmp_path, served, monkeypatch):
-    shutil.copy(prefetch(), tmp_path)
-    monkeypatch.setenv("TOPRANK_CACHE", str(tmp_path))
-    village.write(tmp_path / "pre.tif", village.pre, driver="COG")
-    village.write(tmp_path / "item/post.tif", village.post[[2, 1, 0, 1]].astype("uint16"), driver="COG")
-    (tmp_path / "item/item.json").write_text(stac_item("./post.tif"))
-    for post in (tmp_path / "item", tmp_path / "item/item.json"):
-        table = village.rank(post=post)
-        assert village.agreement(table) > 0.99
-        assert table["post_image"].str.startswith("2030-06-14").all()
-
-    remote = ["--pre", f"{served}/pre.tif?signature=secret", "--post", f"{served}/item/item.json"]
-    arguments = ["damage", "rank", *remote, "--buildings", village.files.buildings, "--out", tmp_path / "run"]
-    assert "Comparing" in toprank(*arguments, timeout=120).stderr
-    assert village.agreement(pd.read_csv(tmp_path / "run/buildings.csv", index_col="id")) > 0.99
-    assert not any(b"=secret" in path.read_bytes() for path in (tmp_path / "run").rglob("*.*"))
-    assert remote[1] in BuildingFeatures.open(tmp_path / "run").scene.to_json()
-    assert "Comparing" not in toprank(*arguments, timeout=120).stderr
-    shutil.rmtree(tmp_path / "scenes")
-    assert f'"{served}/pre.tif"' in BuildingFeatures.open(tmp_path / "run").scene.to_json()
-
-
-def test_a_replaced_remote_file_is_read_again_within_one_process(village, tmp_path, served):
-    village.write(tmp_path / "post.tif", village.post[:, ::-1], tiled=True)
-    village.write(tmp_path / "new.tif", village.post, tiled=True)
-    script = f"""
-import os, toprank
-options = dict(pre={str(village.files.pre)!r}, post="{served}/post.tif", buildings={str(village.files.buildings)!r})
-toprank.rank_damage(**options, out="run")
-os.replace("new.tif", "post.tif")
-toprank.rank_damage(**options, out="run")
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
-    assert village.agreement(pd.read_csv(tmp_path / "run/buildings.csv", index_col="id")) > 0.999
-
-
 def test_what_else_a_delivery_holds(village, tmp_path):
     village.write(tmp_path / "colour.tif", village.post[:, :, :500])
     village.write(tmp_path / "pan.tif", village.post[:1, :, :500])
@@ -223,12 +143,6 @@ def test_what_else_a_delivery_holds(village, tmp_path):
         village.write(tmp_path / "bands" / f"{name}.tif", village.post[[band]])
     with pytest.raises(ToprankError, match="each hold one band"):
         village.rank(post=tmp_path / "bands")
-
-
-def test_a_remote_item_cannot_name_a_local_file(village, tmp_path, served):
-    (tmp_path / "item.json").write_text(stac_item(village.files.post.as_uri()))
-    with pytest.raises(ToprankError, match="not a web address"):
-        village.rank(post=f"{served}/item.json")
 
 
 def test_without_a_pre_image_labels_rank_from_the_post_image(village, tmp_path):

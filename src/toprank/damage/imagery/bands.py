@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
@@ -16,6 +18,10 @@ _OVERRULED = "was read in the order given, not the one that it states. --pre-ban
 _HOW = (
     "Give the order with `bands` (or `pre_bands`, `post_bands`): B,G,R,NIR for Planet, R,G,B,NIR for SPOT or Pléiades."
 )
+
+
+class UnknownBands(InputError):
+    pass
 
 
 def choose_bands(
@@ -35,7 +41,9 @@ def choose_bands(
         return stated, None
     if dataset.count == 3:
         return (1, 2, 3), _ASSUMED
-    raise InputError(f"{dataset.name} has {dataset.count} bands and does not say which are red, green and blue. {_HOW}")
+    raise UnknownBands(
+        f"{dataset.name} has {dataset.count} bands and does not say which are red, green and blue. {_HOW}"
+    )
 
 
 def has_mask(dataset: DatasetReader, bands: Sequence[int]) -> bool:
@@ -52,15 +60,16 @@ def alpha_band(dataset: DatasetReader) -> int | None:
     return next((band for band in tagged if _is_transparency(dataset, band)), None)
 
 
+def sample(dataset: DatasetReader, band: int) -> NDArray[Any]:
+    """A few small windows, which are quick to read from a file of any size."""
+    corners = ((0, 0), (0.2, 0.7), (0.5, 0.5), (0.7, 0.2), (0.8, 0.8))
+    windows = (Window(int(x * dataset.width), int(y * dataset.height), 128, 128) for x, y in corners)
+    return np.concatenate([dataset.read(band, window=window).ravel() for window in windows])
+
+
 def _is_transparency(dataset: DatasetReader, band: int) -> bool:
     """Real alpha is mostly clear or opaque. Near infrared that is tagged as alpha takes every value."""
-    size = 128
-    values = np.concatenate(
-        [
-            dataset.read(band, window=Window(int(x * dataset.width), int(y * dataset.height), size, size)).ravel()
-            for x, y in ((0, 0), (0.2, 0.7), (0.5, 0.5), (0.7, 0.2), (0.8, 0.8))
-        ]
-    )
+    values = sample(dataset, band)
     values = values[values > 0]
     return not len(values) or bool(np.mean(values == values.max()) > 0.5)
 

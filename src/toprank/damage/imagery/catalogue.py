@@ -1,37 +1,30 @@
-"""Opens each file once, checks that the two dates go together, and sorts them into acquisitions on one grid."""
+"""Checks that the two dates go together, and sorts their files into acquisitions on one grid."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pyproj
 import rasterio
 import shapely
 
-from toprank.damage.imagery.cloud_masks import NO_SEARCH, as_cloud_mask, is_vector, owners
-from toprank.damage.imagery.gdal import GDAL_SETTINGS, READ_ERRORS, open_raster
+from toprank.damage.imagery.cloud_masks import NO_DETECTION, owners, read_cloud_polygons
+from toprank.damage.imagery.delivery import SAME_SHARPNESS, DeliveredFiles, Delivery, open_delivery
+from toprank.damage.imagery.gdal import GDAL_SETTINGS
 from toprank.damage.imagery.grid import PIXEL_SIZE, Grid
-from toprank.damage.imagery.raster_files import NotImagery, RasterFile, as_image, inspect_raster
-from toprank.damage.imagery.scene import Acquisition, Role, Scene
-from toprank.damage.sources.files import expand
-from toprank.damage.vectors import read_vector
+from toprank.damage.imagery.raster_files import RasterFile
+from toprank.damage.imagery.scene import Acquisition, Scene
+from toprank.damage.sources.addresses import file_name, without_secrets
+from toprank.damage.sources.files import Expander
+from toprank.damage.sources.geography import DEGREE_METRES, continuous, wrapped
+from toprank.damage.sources.geography import place as place
+from toprank.damage.sources.source import shared_start
 from toprank.errors import InputError
-from toprank.progress import Progress
 
 _WIDEST_DEGREES = 30
-_SAME_SHARPNESS = 1.5
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """What the user gave for one date."""
-
-    role: Role
-    images: Sequence[str | Path]
-    bands: str | None = None
-    cloud_masks: Sequence[str | Path] = ()
+_MAX_TILE_OVERLAP = 0.25
+_MAX_TILE_MARGIN_METRES = 200
+_MAX_OVERLAP_IN_A_PASS = 0.6
 
 
 @dataclass(frozen=True)
@@ -42,91 +35,37 @@ class Catalogue:
     notes: list[str]
 
 
-def describe(deliveries: Sequence[Delivery], crs: str | None, progress: Progress) -> Catalogue:
-    notes: list[str] = []
-    images: dict[Role, list[RasterFile]] = {}
-    masks: dict[Role, list[RasterFile]] = {}
-    unopened: list[Role] = []
+def describe(deliveries: Sequence[Delivery], expander: Expander, crs: str | None) -> Catalogue:
     with rasterio.Env(**GDAL_SETTINGS):
-        for delivery in deliveries:
-            found, masks[delivery.role], complete = _open_all(delivery, crs, notes, progress)
-            images[delivery.role] = _without_grey_copies(found, notes)
-            unopened += [] if complete else [delivery.role]
-        extent = shapely.union_all([file.outline for file in images["post"]])
-        if "pre" in images:
-            _check_pair(images["pre"], images["post"], extent, notes)
-        grid = _choose_grid([*images["post"], *images.get("pre", [])], extent)
+        opened = {delivery.role: open_delivery(delivery, expander, crs) for delivery in deliveries}
+        meridian = opened["post"].images[0].outline.centroid.x
+        for found in opened.values():
+            for files in (found.images, found.masks):
+                files[:] = [replace(file, outline=continuous(file.outline, meridian)) for file in files]
+        notes = [note for found in opened.values() for note in found.notes]
+        pre, post = opened.get("pre", DeliveredFiles()).images, opened["post"].images
+        extent = shapely.union_all([file.outline for file in post])
+        if pre:
+            _check_pair(pre, post, extent, notes)
+        grid = _choose_grid([*post, *pre], extent)
         acquisitions = [
             acquisition
             for delivery in deliveries
-            for acquisition in _acquisitions(delivery, images[delivery.role], masks[delivery.role], grid, crs, notes)
+            if opened[delivery.role].images
+            for acquisition in _acquisitions(delivery, opened[delivery.role], grid, crs, notes)
         ]
-    notes += [f"The {role} imagery {file.doubt}" for role, files in images.items() for file in files if file.doubt]
-    grey = any(file.is_grey for files in images.values() for file in files)
-    if grey:
-        notes.append("An image is panchromatic, so all images were compared in grey.")
-    return Catalogue(Scene(grid, tuple(acquisitions), grey, tuple(unopened)), extent, list(dict.fromkeys(notes)))
-
-
-def place(shape: shapely.Geometry) -> str:
-    return f"latitude {shape.centroid.y:.3f}, longitude {shape.centroid.x:.3f}"
-
-
-def _open_all(
-    delivery: Delivery, crs: str | None, notes: list[str], progress: Progress
-) -> tuple[list[RasterFile], list[RasterFile], bool]:
-    """The images and the raster cloud masks of one date, and whether every image opened."""
-    given_masks = expand(mask for mask in delivery.cloud_masks if mask != NO_SEARCH and not is_vector(mask))
-    by_path = {source.path: source for source in expand(delivery.images)}
-    by_path |= {mask.path: replace(mask, is_cloud_mask=True, named=True) for mask in given_masks}
-    images: list[RasterFile] = []
-    masks: list[RasterFile] = []
-    problems: list[InputError] = []
-    for done, source in enumerate(by_path.values(), 1):
-        try:
-            with ExitStack() as stack:
-                file = inspect_raster(dataset := open_raster(source.path, stack), source, crs)
-                if source.is_cloud_mask:
-                    masks.append(as_cloud_mask(file, dataset))
-                else:
-                    images.append(as_image(file, dataset, source, delivery.bands))
-        except (*READ_ERRORS, NotImagery) as error:
-            unreadable = InputError(f"Cannot read {source.path} as a raster ({error}). Check or replace the file.")
-            problems.append(error if isinstance(error, NotImagery) else unreadable)
-            if source.is_cloud_mask:
-                raise problems[-1] from error
-            notes.append(f"A file was left out. {problems[-1]}")
-        if len(by_path) > 1:
-            progress(f"Opening the {delivery.role} imagery", done, len(by_path))
-    if not images:
-        raise problems[0] if problems else InputError(f"--{delivery.role} holds only cloud masks. Name the imagery.")
-    return images, masks, all(isinstance(problem, NotImagery) for problem in problems)
-
-
-def _without_grey_copies(images: list[RasterFile], notes: list[str]) -> list[RasterFile]:
-    """Vendors deliver a panchromatic copy of the same ground beside the colour one."""
-    grey = [file for file in images if file.is_grey]
-    colour = [file for file in images if not file.is_grey]
-    if max(Counter((file.strip, file.outline) for file in grey).values(), default=0) > 2:
-        raise InputError(
-            f"{grey[0].tile.path} seems to be one of several files that each hold one band. Join them first, as with "
-            f"`gdalbuildvrt -separate rgb.vrt red.tif green.tif blue.tif`."
-        )
-
-    def is_copy(file: RasterFile) -> bool:
-        sharp = file.pixel_size * _SAME_SHARPNESS
-        same = [other.outline for other in colour if other.strip == file.strip and other.pixel_size < sharp]
-        return bool((file.outline - shapely.union_all(same)).area < file.outline.area / 100)
-
-    needed = [file for file in grey if not is_copy(file)]
-    if len(needed) < len(grey):
-        notes.append("Panchromatic files were left out where colour ones cover the same ground.")
-    return colour + needed
+    notes += [
+        f"The {each.role} image {each.name} is panchromatic, so the buildings that use it were compared in grey."
+        for each in acquisitions
+        if each.grey
+    ]
+    unopened = tuple(role for role, found in opened.items() if not found.complete)
+    return Catalogue(Scene(grid, tuple(acquisitions), unopened=unopened), wrapped(extent), list(dict.fromkeys(notes)))
 
 
 def _check_pair(pre: list[RasterFile], post: list[RasterFile], extent: shapely.Geometry, notes: list[str]) -> None:
-    if shared := {file.tile.path for file in pre} & {file.tile.path for file in post}:
-        raise InputError(f"{min(shared)} is in both `pre` and `post`. Give each date its own files.")
+    if shared := {file.source.path for file in pre} & {file.source.path for file in post}:
+        raise InputError(f"{without_secrets(min(shared))} is in both `pre` and `post`. Give each date its own files.")
     if not shapely.intersects([file.outline for file in pre], extent).any():
         raise InputError(
             f"The pre and post imagery do not overlap: pre is near {place(pre[0].outline)} and post near "
@@ -134,7 +73,11 @@ def _check_pair(pre: list[RasterFile], post: list[RasterFile], extent: shapely.G
         )
     for certain_only in (True, False):
         before, after = (
-            [(file.date, file.tile.path) for file in files if file.date and (file.date_is_certain or not certain_only)]
+            [
+                (file.date, file.source.name)
+                for file in files
+                if file.date and (file.date_is_certain or not certain_only)
+            ]
             for files in (pre, post)
         )
         if before and after and (last := max(before))[0] > (first := min(after))[0]:
@@ -159,48 +102,86 @@ def _choose_grid(files: list[RasterFile], extent: shapely.Geometry) -> Grid:
 
 
 def _grouped(images: list[RasterFile]) -> list[list[RasterFile]]:
-    """Files are one acquisition unless their metadata says otherwise."""
+    """Files are one acquisition unless their metadata differs, or they cover the same ground."""
     groups: dict[tuple[object, ...], list[list[RasterFile]]] = {}
     for file in sorted(images, key=lambda file: file.pixel_size):
-        alike = groups.setdefault((file.strip, file.dtype, file.is_grey), [])
-        if not alike or file.pixel_size > alike[-1][0].pixel_size * _SAME_SHARPNESS:
+        alike = groups.setdefault((file.strip, file.dtype, file.is_grey, file.source.priority), [])
+        if not alike or file.pixel_size > alike[-1][0].pixel_size * SAME_SHARPNESS:
             alike.append([])
         alike[-1].append(file)
-    in_order = (sorted(files, key=lambda file: file.tile.path) for alike in groups.values() for files in alike)
-    return sorted(in_order, key=lambda files: files[0].tile.path)
+    mosaics = (mosaic for alike in groups.values() for files in alike for mosaic in _mosaics(files))
+    return sorted(mosaics, key=lambda files: files[0].tile.path)
+
+
+def _mosaics(files: list[RasterFile]) -> list[list[RasterFile]]:
+    """In one mosaic, the cloud of a file would hide the clear ground of the file under it."""
+    files = sorted(files, key=lambda file: file.tile.path)
+    tree = shapely.STRtree([file.outline for file in files])
+    mosaics: dict[int, list[RasterFile]] = defaultdict(list)
+    mosaic_of: list[int] = []
+    for index, file in enumerate(files):
+        earlier = (other for other in tree.query(file.outline, "intersects") if other < index)
+        taken = {mosaic_of[other] for other in earlier if _cover_same_ground(file, files[other])}
+        # Of the mosaics with room for it, it joins the one whose folder and name are most like its own.
+        shared = {
+            number: shared_start(file.tile.path, members[-1].tile.path)
+            for number, members in mosaics.items()
+            if number not in taken
+        }
+        mosaic_of.append(max(shared, key=shared.__getitem__, default=len(mosaics)))
+        mosaics[mosaic_of[-1]].append(file)
+    return list(mosaics.values())
+
+
+def _cover_same_ground(one: RasterFile, other: RasterFile) -> bool:
+    """By more than the margin that tiles share."""
+    overlap = one.outline & other.outline
+    share = overlap.area / min(one.outline.area, other.outline.area)
+    if one.strip not in (None, one.date):
+        return bool(share > _MAX_OVERLAP_IN_A_PASS)
+    return bool(share > _MAX_TILE_OVERLAP or overlap.buffer(-_MAX_TILE_MARGIN_METRES / 2 / DEGREE_METRES).area)
 
 
 def _acquisitions(
-    delivery: Delivery, images: list[RasterFile], masks: list[RasterFile], grid: Grid, crs: str | None, notes: list[str]
+    delivery: Delivery, found: DeliveredFiles, grid: Grid, crs: str | None, notes: list[str]
 ) -> list[Acquisition]:
-    groups = _grouped(images)
-    vectors = {
-        str(path): read_vector(path, crs=crs).geometry.dropna().to_crs(grid.crs).make_valid()
-        for path in filter(is_vector, delivery.cloud_masks)
-    }
-    outlines = [mask.outline for mask in masks]
-    outlines += [shape for shapes in vectors.values() for shape in shapes.to_crs("EPSG:4326")]
-    if outlines and not shapely.STRtree(outlines).query([file.outline for file in images], "intersects").size:
+    groups = _grouped(found.images)
+    extent = shapely.union_all([file.outline for file in found.images])
+    outlines = [mask.outline for mask in found.masks]
+    cloud_tiles = [(mask.placed(grid), owners(mask.source, mask.strip, mask.outline, groups)) for mask in found.masks]
+    cloud_areas = []
+    for source in found.vector_masks:
+        # A vendor's polygons are in the CRS of its picture, whether or not they say so.
+        shapes = read_cloud_polygons(source, crs or (None if source.named else found.images[0].tile.crs))
+        if len(shapes):
+            outlines.append(continuous(shapes.to_crs("EPSG:4326").make_valid().union_all(), extent.centroid.x))
+            areas = shapes.to_crs(grid.crs).make_valid().to_wkt(rounding_precision=2)
+            cloud_areas.append((areas, owners(source, source.strip_in_name, outlines[-1], groups)))
+    if outlines and not shapely.intersects(outlines, extent).any():
         notes.append(f"The cloud mask does not touch the {delivery.role} imagery. Check the file and its CRS.")
-    cloud_tiles = [(mask.placed(grid), owners(mask.tile.path, mask.strip, groups)) for mask in masks]
-    cloud_areas = [
-        (shapes.to_wkt(rounding_precision=2), owners(path, None, groups)) for path, shapes in vectors.items()
-    ]
-    acquisitions = []
-    for index, files in enumerate(groups):
-        first = files[0]
-        name = Path(first.tile.path.split("?")[0]).name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-        acquisitions.append(
-            Acquisition(
-                role=delivery.role,
-                name=f"{first.date} {name}" if first.date else name,
-                date=first.date,
-                date_is_certain=first.date_is_certain,
-                pixel_size=round(first.pixel_size, 2),
-                tiles=tuple(file.placed(grid) for file in files),
-                cloud_tiles=tuple(tile for tile, belongs_to in cloud_tiles if index in belongs_to),
-                cloud_areas=tuple(area for areas, belongs_to in cloud_areas if index in belongs_to for area in areas),
-                find_cloud=NO_SEARCH not in delivery.cloud_masks,
-            )
+    names = [_name(files) for files in groups]
+    return [
+        Acquisition(
+            role=delivery.role,
+            name=names[index] if names.count(names[index]) == 1 else _name(files, with_folder=True),
+            date=files[0].date,
+            date_is_certain=files[0].date_is_certain,
+            pixel_size=round(files[0].pixel_size, 2),
+            tiles=tuple(file.placed(grid) for file in files),
+            cloud_tiles=tuple(tile for tile, belongs_to in cloud_tiles if index in belongs_to),
+            cloud_areas=tuple(area for areas, belongs_to in cloud_areas if index in belongs_to for area in areas),
+            find_cloud=NO_DETECTION not in delivery.cloud_masks,
+            grey=files[0].is_grey,
+            priority=files[0].source.priority or 0,
         )
-    return acquisitions
+        for index, files in enumerate(groups)
+    ]
+
+
+def _name(files: list[RasterFile], with_folder: bool = False) -> str:
+    first = files[0]
+    name = file_name(first.source.path)
+    if with_folder:
+        name = f"{file_name(first.source.name.rpartition(name)[0][:-1])}/{name}"
+    more = f"and {len(files) - 1} more" if len(files) > 1 else None
+    return " ".join(filter(None, (first.date, name, more)))

@@ -5,15 +5,23 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import rasterio
+import rasterio._env
+import rasterio._err
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
-READ_ERRORS = (RasterioError, CPLE_BaseError)
+from toprank.damage.imagery.remote import open_remote, strict_fetching
+from toprank.damage.sources.addresses import is_remote
+from toprank.damage.sources.web import FetchError
+from toprank.damage.sources.web_tiles import TileLayer
+
+READ_ERRORS = (RasterioError, CPLE_BaseError, FetchError)
 GDAL_SETTINGS = {
     # GDAL's default is a share of the machine's memory, and each block is needed only briefly.
     "GDAL_CACHEMAX": 128 * 2**20,
@@ -24,33 +32,49 @@ GDAL_SETTINGS = {
     "GDAL_HTTP_TIMEOUT": 60,
 }
 _CORRUPTION = ("corrupt jpeg data", "premature end")
+_corruption = threading.local()
 
 
 def open_raster(path: str, stack: ExitStack) -> DatasetReader:
+    """Open a `Tile.path`: a file, a layer of web tiles, or a remote file."""
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-    dataset = stack.enter_context(rasterio.open(path))
+    if is_remote(path):
+        dataset = open_remote(path, stack)
+    elif layer := TileLayer.at(path):
+        try:
+            dataset = stack.enter_context(rasterio.open(layer.for_gdal()))
+        except FileNotFoundError as error:
+            raise RasterioError(str(error)) from error
+    else:
+        dataset = stack.enter_context(rasterio.open(path))
     if dataset.transform.is_identity and dataset.gcps[0]:
         return stack.enter_context(WarpedVRT(dataset, src_crs=dataset.gcps[1], resampling=Resampling.bilinear))
     return dataset
 
 
-class _Complaints(logging.Handler):
-    """GDAL's latest warning of corrupt data in each thread."""
+class _WarningWatcher(logging.LoggerAdapter[logging.Logger]):
+    """Sees GDAL's warnings before the logger does, so that no log level can hide one.
 
-    latest = threading.local()
+    libtiff reports a corrupt JPEG block only as a warning, and rasterio hands warnings only to its logger.
+    """
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if any(words in record.getMessage().lower() for words in _CORRUPTION):
-            self.latest.message = record.getMessage()
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        if level >= logging.WARNING:
+            message = " ".join(map(str, (msg, *args)))
+            if any(words in message.lower() for words in _CORRUPTION):
+                _corruption.message = message
+        self.logger.log(level, msg, *args, **kwargs)
 
 
-logging.getLogger("rasterio").addHandler(_Complaints())
+for _module in (rasterio._err, rasterio._env):
+    _module.log = _WarningWatcher(logging.getLogger(_module.__name__))
 
 
 @contextmanager
 def strict_decoding() -> Iterator[None]:
-    """A spoiled JPEG block decodes with only a warning, and its noise would rank as rubble."""
-    _Complaints.latest.message = None
-    yield
-    if _Complaints.latest.message:
-        raise RasterioError(_Complaints.latest.message)
+    """A corrupt JPEG block decodes with only a warning, and its noise would rank as rubble."""
+    _corruption.message = None
+    with strict_fetching():
+        yield
+    if _corruption.message:
+        raise RasterioError(_corruption.message)

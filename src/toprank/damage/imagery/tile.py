@@ -10,6 +10,7 @@ class Tile:
     """One raster file."""
 
     path: str
+    """For `open_raster`. It holds no password or signature, so it can be shown and stored."""
     crs: str
     bounds: Bounds
     """In the metres of the grid."""

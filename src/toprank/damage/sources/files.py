@@ -1,182 +1,224 @@
-"""Expands what the user named (files, folders, globs, URLs, STAC items) into single files."""
+"""Expands what the user named (files, folders, globs, zips, URLs, tiles, STAC) into single files."""
 
 import glob
-import json
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote
 
+import shapely
+
+from toprank.damage.sources import stac, web
+from toprank.damage.sources.addresses import as_http, file_name, gdal_has_login, is_remote
+from toprank.damage.sources.addresses import without_secrets as without_secrets
+from toprank.damage.sources.remote_file import RemoteFile, current_version
+from toprank.damage.sources.source import CLOUD_MASK_NAME, RASTER_SUFFIXES, Source
+from toprank.damage.sources.stac_items import ImageItem, read_item
+from toprank.damage.sources.web_tiles import TileLayer, is_template, tile_layers
 from toprank.errors import InputError
-from toprank.io.files import local_path
+from toprank.io.files import local_path, staged
+from toprank.progress import Progress, no_progress
 
-_RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".vrt", ".img", ".ntf"}
-_CLOUD_MASK_NAME = re.compile(r"udm2|(^|[-_])clouds?([-_]?mask)?(-raster)?$", re.IGNORECASE)
-_NOT_IMAGERY_NAME = re.compile(r"[-_]udm(_clip)?$|browse|thumb|preview|^icon_", re.IGNORECASE)
-_ONE_BAND_ASSETS = {"coastal", "blue", "green", "yellow", "red", "rededge", "nir", "nir08", "nir09", "swir16", "swir22"}
-_MAX_STAC_BYTES = 100_000_000
-_TIMEOUT_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Source:
-    """One file, with what a STAC item says about it."""
-
-    path: str
-    named: bool = True
-    """Whether the user named this very file, and not a folder or pattern that holds it."""
-    is_cloud_mask: bool = False
-    taken: str | None = None
-    strip: str | None = None
-    band_names: tuple[str, ...] = ()
+SUBDATASET = re.compile(r'([A-Z][A-Z0-9_]+:"?)(.+?\.\w+)("?:[^:]+)')
+"""One raster of a file that holds several, as GDAL names it: GPKG:both.gpkg:after."""
+_STAC_SUFFIXES = (".json", ".geojson")
+_MASK_VECTOR_SUFFIXES = (".gml", ".gpkg", ".geojson", ".shp")
 
 
-def expand(specs: Iterable[str | Path]) -> list[Source]:
-    sources: dict[str, Source] = {}
-    for spec in map(str, specs):
-        for source in _expand(spec):
-            sources.setdefault(source.path, source)
-    return list(sources.values())
+@dataclass
+class Expander:
+    folder_for: Callable[[str, str], Path]
+    """Gives a folder to unpack into, from a kind and what its contents depend on."""
+    area: shapely.Geometry | None = None
+    """STAC items elsewhere are skipped."""
+    progress: Progress = no_progress
+    passed_over: list[tuple[str, str]] = field(default_factory=list)
+    """The name of each file that was left out, and why."""
+
+    def expand(self, specs: Iterable[str | Path | Source]) -> list[Source]:
+        sources: dict[str, Source] = {}
+        for spec in specs:
+            for source in [spec] if isinstance(spec, Source) else self._expand(str(spec)):
+                sources.setdefault(source.path, source)
+        return list(sources.values())
+
+    def _expand(self, spec: str) -> list[Source]:
+        if is_remote(spec):
+            return self._named_stac(spec) if _is_stac(spec) else [Source(spec)]
+        path = _absolute(spec)
+        if not path.exists() and (parts := SUBDATASET.fullmatch(spec)):
+            return [Source(f"{parts[1]}{_absolute(parts[2])}{parts[3]}")]
+        if path.is_file() and path.suffix.lower() != ".zip":
+            return self._named_stac(str(path)) if path.suffix.lower() in _STAC_SUFFIXES else [Source(str(path))]
+        pattern = re.sub(r"\{(-?y|[xz])\}", "*", str(path)) if is_template(spec) else str(path)
+        matches = [path] if path.exists() else list(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
+        if not matches:
+            raise InputError(f"Nothing is at {spec}. Check the path.")
+        top = path if path.exists() else Path(os.path.commonpath([match.parent for match in matches]))
+        found = self._among(_files_in(matches), top, rows_run_north="{-y}" in spec)
+        if not found:
+            raise InputError(f"{spec} holds no raster ({', '.join(RASTER_SUFFIXES)}) or tiles. Name the image itself.")
+        return found
+
+    def _among(self, files: list[Path], top: Path, rows_run_north: bool = False) -> list[Source]:
+        """The imagery in a delivery, which also holds masks, previews and metadata."""
+        layers, files = tile_layers(files)
+        rasters = [file for file in files if file.suffix.lower() in RASTER_SUFFIXES]
+        described, offered = self._described(files, rasters)
+        paths = [Path(replace(each, rows_run_north=each.rows_run_north or rows_run_north).path) for each in layers]
+        paths += [file for file in rasters if str(file) not in offered]
+        paths += [
+            file for file in files if file.suffix.lower() in _MASK_VECTOR_SUFFIXES and CLOUD_MASK_NAME.search(file.stem)
+        ]
+        found = described + [
+            Source(str(path), named=False, folders=(top.name, *path.parts[len(top.parts) : -1])) for path in paths
+        ]
+        for archive in (file for file in files if file.suffix.lower() == ".zip"):
+            try:
+                if not self._holds_rasters(archive, {file.name for file in rasters}):
+                    continue
+            except InputError:
+                if not found:
+                    raise
+                self.passed_over.append((archive.name, "cannot be unpacked"))
+                continue
+            folder = self._unzipped(archive)
+            inside = self._among([file for file in _files_in([folder]) if file.suffix.lower() != ".zip"], folder)
+            found += [replace(source, folders=(archive.stem, *source.folders[1:])) for source in inside]
+        return found
+
+    def _described(self, files: list[Path], rasters: list[Path]) -> tuple[list[Source], set[str]]:
+        """The files that the STAC items among these describe, and every file that those items offer."""
+        by_name = defaultdict(list)
+        for raster in rasters:
+            by_name[raster.name].append(raster)
+
+        def downloaded(href: str, base: Path) -> str | None:
+            """An item keeps its absolute links when it is downloaded with its assets."""
+            linked, near = Path(stac.resolve(href, str(base))), by_name.get(unquote(file_name(href)), [])
+            copies = [file for file in near if file == linked] or [file for file in near if base.parent in file.parents]
+            return str(min(copies, key=lambda file: len(file.parts))) if copies else None
+
+        described, offered = [], set()
+        for file in (file for file in files if file.suffix.lower() in _STAC_SUFFIXES):
+            with suppress(stac.NotStac):
+                for raw in stac.items_in(stac.read_local(str(file))):
+                    if rasters:
+                        paths = {key: downloaded(str(asset.get("href")), file) for key, asset in raw["assets"].items()}
+                        assets = {key: raw["assets"][key] | {"href": path} for key, path in paths.items() if path}
+                        raw = raw | {"assets": assets}
+                    item = read_item(stac.Record(raw, str(file)))
+                    described += _sources(item)
+                    # An item offers the same ground in several products, of which one is enough.
+                    offered |= set(item.assets) if item.image else set()
+        unused = offered - {source.path for source in described}
+        self.passed_over += [
+            (file_name(path), "its STAC item has a better asset") for path in sorted(unused) if rasters
+        ]
+        return described, offered
+
+    def _named_stac(self, address: str) -> list[Source]:
+        listing = stac.Query(self.area).run(address, self.progress)
+        if listing.failures:
+            raise listing.failures[0]
+        sources = []
+        for record in listing.records:
+            found = _sources(read_item(record))
+            if found and is_remote(found[0].path) and not is_remote(record.base):
+                copies = [Path(record.base).with_name(unquote(file_name(source.path))) for source in found]
+                if copies[0].is_file():
+                    found = [
+                        replace(one, path=str(copy)) for one, copy in zip(found, copies, strict=True) if copy.is_file()
+                    ]
+            sources += found
+        if not sources:
+            where = "" if self.area is None else " in `area`"
+            raise InputError(
+                f"{without_secrets(address)} has no STAC item{where} with an image asset that holds all its bands. "
+                "Name an item, or the image."
+            )
+        return sources
+
+    def _holds_rasters(self, archive: Path, unpacked: set[str]) -> bool:
+        """Whether a zip has rasters that are not already unpacked beside it."""
+        with _open_zip(archive) as opened:
+            names = {Path(name).name for name in opened.namelist() if "__MACOSX" not in name}
+        return any(name.lower().endswith((*RASTER_SUFFIXES, ".webp")) for name in names - unpacked)
+
+    def _unzipped(self, archive: Path) -> Path:
+        """GDAL can read inside a zip, but would inflate a file from its start for every window."""
+        status = archive.stat()
+        folder = self.folder_for("unzipped", f"{archive.name} {status.st_size} {status.st_mtime_ns}")
+        if not (folder / ".complete").exists():
+            with _open_zip(archive) as opened, staged(folder) as scratch:
+                members = opened.infolist()
+                if (size := sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
+                    raise InputError(f"{archive} unpacks to {size / 1e9:,.1f} GB, and the disk of `out` has less free.")
+                for done, member in enumerate(members, 1):
+                    opened.extract(member, scratch)
+                    self.progress(f"Unpacking {archive.name}", done, len(members))
+            (folder / ".complete").touch()
+        return folder
+
+
+@contextmanager
+def _open_zip(archive: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            yield opened
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"Cannot unpack {archive} ({error}). Download it again, or unpack it yourself.") from error
+
+
+def _sources(item: ImageItem) -> list[Source]:
+    return [source for source in (item.image, item.cloud_mask) if source and item.image]
+
+
+def _absolute(spec: str) -> Path:
+    return Path(os.path.normpath(local_path(spec).absolute()))
+
+
+def _files_in(matches: list[Path]) -> list[Path]:
+    """Without hidden files, or the cache of a RUN that lies among the imagery."""
+    return sorted(
+        file
+        for match in matches
+        for file in (match.rglob("*") if match.is_dir() else [match])
+        if not file.name.startswith(".") and "toprank-cache" not in file.parts[len(match.parts) :]
+    )
+
+
+def _is_stac(address: str) -> bool:
+    name = file_name(address).lower()
+    if as_http(address) is None or name.endswith(RASTER_SUFFIXES):
+        return False
+    if name.endswith(_STAC_SUFFIXES) or web.has_copy(address):
+        return True
+    # An API's addresses, and some download links, do not say what they hold.
+    try:
+        return RemoteFile.open(address, current_version(address)).head.lstrip().startswith(b"{")
+    except web.FetchError as error:
+        if error.status in (401, 403):
+            return False
+        raise
 
 
 def file_version(path: str) -> str:
     """Text that changes when the file does. Where that cannot be known it is random, so nothing stale is reused."""
-    if _is_web(path := path.removeprefix("/vsicurl/")):
-        import httpx2
-
-        try:
-            headers = httpx2.head(path, follow_redirects=True, timeout=_TIMEOUT_SECONDS).raise_for_status().headers
-        except httpx2.HTTPError:
-            return uuid.uuid4().hex
-        marks = [headers.get("etag"), headers.get("last-modified")]
-        return f"{marks} {headers.get('content-length')}" if any(marks) else uuid.uuid4().hex
+    if as_http(path) and not gdal_has_login():
+        with suppress(web.FetchError):
+            return current_version(path)
+    if layer := TileLayer.at(path):
+        return " ".join(f"{file.parent.name}/{file.name} {file_version(str(file))}" for file in layer.files())
     if not Path(path).is_file():
         return uuid.uuid4().hex
     status = Path(path).stat()
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def without_secrets(text: str) -> str:
-    """Web addresses without their passwords and signatures, since a RUN gets forwarded."""
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
-
-
-def _is_web(spec: str) -> bool:
-    return spec.startswith(("http://", "https://"))
-
-
-def _expand(spec: str) -> list[Source]:
-    path = local_path(spec)
-    if "://" in spec or spec.startswith("/vsi"):
-        is_stac = _is_web(spec) and re.search(r"\.(geo)?json$|/items/[^/.]+$", urlsplit(spec).path)
-        return _named_stac(spec) if is_stac else [Source(spec)]
-    if path.is_file():
-        where = os.path.normpath(path.absolute())
-        return _named_stac(where) if path.suffix.lower() in (".json", ".geojson") else [Source(where)]
-    matches = [path] if path.is_dir() else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not matches:
-        raise InputError(f"Nothing is at {spec}. Check the path.")
-    files = sorted(
-        Path(os.path.normpath(file.absolute()))
-        for match in matches
-        for file in (match.rglob("*") if match.is_dir() else [match])
-    )
-    found = _among([file for file in files if not file.name.startswith(".")])
-    if not found:
-        raise InputError(f"{spec} holds no raster ({', '.join(sorted(_RASTER_SUFFIXES))}). Name the image itself.")
-    return found
-
-
-def _among(files: list[Path]) -> list[Source]:
-    """The imagery in a delivery, which also holds masks, previews and metadata."""
-    items = [(item, str(file)) for file in files if file.suffix.lower() == ".json" for item in _stac_items(str(file))]
-    present = set(map(str, files))
-    described = [source for item, base in items for source in _stac_sources(item, base)]
-    rasters = [file for file in files if file.suffix.lower() in _RASTER_SUFFIXES]
-    if rasters:
-        described = [source for source in described if source.path in present]
-    # An item offers the same ground in several products, of which one is enough.
-    offered = {_href(asset, base) for item, base in items for asset in item["assets"].values()} if described else set()
-    return described + [
-        Source(str(file), named=False, is_cloud_mask=bool(_CLOUD_MASK_NAME.search(file.stem)))
-        for file in rasters
-        if str(file) not in offered and not _NOT_IMAGERY_NAME.search(file.stem)
-    ]
-
-
-def _named_stac(where: str) -> list[Source]:
-    try:
-        sources = [source for item in _stac_items(where) for source in _stac_sources(item, where)]
-    except (AttributeError, TypeError):
-        sources = []
-    if all(source.is_cloud_mask for source in sources):
-        raise InputError(
-            f"{where} is not a STAC item with an image asset that holds all its bands. Name an item, or the image."
-        )
-    return sources
-
-
-def _stac_items(where: str) -> list[dict[str, Any]]:
-    try:
-        document = json.loads(_read(where))
-        items = document.get("features", [document])
-        return [item for item in items if item.get("type") == "Feature" and isinstance(item.get("assets"), dict)]
-    except InputError:
-        raise
-    except (ValueError, AttributeError, TypeError, RecursionError):
-        return []
-
-
-def _read(where: str) -> bytes:
-    if _is_web(where):
-        import httpx2
-
-        content = bytearray()
-        try:
-            with httpx2.stream("GET", where, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as response:
-                for chunk in response.raise_for_status().iter_bytes():
-                    content += chunk
-                    if len(content) > _MAX_STAC_BYTES:
-                        break
-        except httpx2.HTTPError as error:
-            raise InputError(f"Cannot fetch {where}: {error}. Check the address, or download it.") from error
-    else:
-        with Path(where).open("rb") as file:
-            content = bytearray(file.read(_MAX_STAC_BYTES + 1))
-    if len(content) > _MAX_STAC_BYTES:
-        raise InputError(f"{where} is over {_MAX_STAC_BYTES // 10**6} MB. Name the items or images that you need.")
-    return bytes(content)
-
-
-def _href(asset: dict[str, Any], base: str) -> str:
-    href = str(asset.get("href", ""))
-    if _is_web(base):
-        target = urljoin(base, href)
-        if not target.startswith(("http://", "https://", "s3://", "gs://")):
-            raise InputError(f"{base} points at {href}, which is not a web address. Download the item to use it.")
-        return target
-    return href if "://" in href else os.path.normpath(Path(base).parent / href)
-
-
-def _stac_sources(item: dict[str, Any], base: str) -> Iterator[Source]:
-    properties = item.get("properties") or {}
-    taken = properties.get("datetime") or properties.get("start_datetime")
-    strip = properties.get("catalog_id") or properties.get("pl:strip_id")
-    images = []
-    for key, asset in item["assets"].items():
-        href, roles = _href(asset, base), {key, *(asset.get("roles") or [])}
-        is_raster = Path(urlsplit(href).path).suffix.lower() in _RASTER_SUFFIXES or "tiff" in (asset.get("type") or "")
-        bands = asset.get("eo:bands") or asset.get("bands") or []
-        names = tuple(band.get("common_name") or band.get("eo:common_name") or band.get("name", "") for band in bands)
-        one_colour = key in _ONE_BAND_ASSETS or (len(names) == 1 and names[0] in _ONE_BAND_ASSETS)
-        if is_raster and ("cloud" in roles or _CLOUD_MASK_NAME.search(key)):
-            yield Source(href, named=False, is_cloud_mask=True, taken=taken, strip=strip)
-        elif is_raster and not one_colour and not roles & {"thumbnail", "overview", "metadata", "data-mask"}:
-            preference = ("visual" in roles, "red" in names, "data" in roles)
-            images.append((preference, Source(href, named=False, taken=taken, strip=strip, band_names=names)))
-    if images:
-        yield max(images, key=lambda image: image[0])[1]
