@@ -119,13 +119,13 @@ def test_missing_pixels_are_not_damage(village, tmp_path, marked_by):
     assert village.auc(table) > 0.98
 
 
-def test_a_hazy_acquisition_is_matched_and_used_only_where_it_must_be(village, tmp_path):
+def test_an_older_hazy_acquisition_is_matched_and_used_only_where_it_must_be(village, tmp_path):
     hazy = (village.post * 0.4 + 130).astype("uint8")
-    dates = [{"ACQUISITION_DATE": day} for day in ("2030-06-11", "2030-06-12")]
+    dates = [{"ACQUISITION_DATE": day} for day in ("2030-06-12", "2030-06-11")]
     table = village.rank(post=halves(village, tmp_path, east=hazy, tags=dates, overlap=128))
     assert village.agreement(table) > 0.95
-    assert table["post_image"][village.column < 470].str.startswith("2030-06-11").all()
-    assert table["post_image"][village.column > 512].str.startswith("2030-06-12").all()
+    assert table["post_image"][village.column < 470].str.startswith("2030-06-12").all()
+    assert table["post_image"][village.column > 512].str.startswith("2030-06-11").all()
 
 
 def test_what_else_a_delivery_holds(village, tmp_path):
