@@ -53,6 +53,10 @@ def test_names_hold_no_secret(address):
         assert without_secrets(text).endswith("://host/a.tif")
 
 
+def test_an_address_with_spaces_holds_no_secret():
+    assert without_secrets("https://host/my town.tif?name=my town&sig=secret") == "https://host/my town.tif"
+
+
 def test_keys_reach_the_server_and_nothing_else(toprank, village, server, cog, tmp_path):
     village.write(server.folder / "pre.tif", village.pre, driver="COG")
     server.fault = lambda request: None if "secret" in request.query + request.headers.get("Cookie", "") else 403

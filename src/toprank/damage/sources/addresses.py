@@ -66,7 +66,8 @@ def without_secrets(text: str) -> str:
         return next((value for name, value in parse_qsl(options[1]) if name == "url"), "a remote file")
 
     text = re.sub(r"\w+%3A%2F%2F\S*", lambda url: unquote(url[0]), _GDAL_OPTIONS.sub(url_option, text), flags=re.I)
-    return _URL.sub(r"\1\2", text)
+    # An address that stands alone may hold spaces.
+    return _URL.sub(r"\1\2", re.sub(r"^((?:/vsi\S*?)?\w+://[^?]*)\?.*", r"\1", text))
 
 
 def unsigned(url: str) -> str:
