@@ -20,7 +20,7 @@ from toprank.damage.labelling.session import Session
 from toprank.damage.labels.merging import TrainingLabels
 from toprank.damage.methods import Method
 from toprank.damage.ranking.cross_validation import blocks_of
-from toprank.damage.ranking.label_checks import contradiction, picked_from_top
+from toprank.damage.ranking.label_checks import EARLY_SUGGESTIONS, contradiction, picked_from_top
 from toprank.damage.ranking.verdict import MAX_MISSED, thresholds, verdicts
 from toprank.progress import no_progress
 
@@ -30,8 +30,7 @@ Z = 1.959964
 
 
 def opened(scene, run):
-    if not (run / "summary.json").exists():
-        rank_damage(pre=scene / "pre.tif", post=scene / "post.tif", buildings=scene / "buildings.geojson", out=run)
+    rank_damage(pre=scene / "pre.tif", post=scene / "post.tif", buildings=scene / "buildings.geojson", out=run)
     session = Session(run)
     truth = pd.read_csv(scene / "truth.csv").set_index("id")["destroyed"]
     return session, truth.reindex(session.index.ids).to_numpy(float)
@@ -124,9 +123,12 @@ def label_files(session, truth):
             yield "later 50 suggested" if done else "first 50 suggested", rows, True, refitted
             asked[rows] = True
             refitted = scorer.score(scorer.fit([np.where(asked, truth, np.nan)]))[:, 0]
-            if done:
-                yield "all suggested", np.flatnonzero(asked), True, scores
-        yield "top of a refit", np.argsort(-refitted)[: min(100, len(order) // 3)], False, scores
+        yield "top", np.argsort(-refitted)[: min(100, len(order) // 3)], False, refitted
+        asked, refitted = np.zeros(len(truth), bool), scores
+        for done in range(0, EARLY_SUGGESTIONS, 5):
+            asked[choose(scorer, refitted, np.where(asked, truth, np.nan), left & ~asked, 5, done)] = True
+            refitted = scorer.score(scorer.fit([np.where(asked, truth, np.nan)]))[:, 0]
+        yield "first 50 with refits", np.flatnonzero(asked), True, scores
 
 
 def checks(session, truth):

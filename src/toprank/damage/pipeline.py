@@ -45,11 +45,11 @@ def run(
         features = extract(loaded, workspace, progress)
         index, scorer = BuildingIndex.of(features), Scorer(features)
         labels = merge_labels(store, index, given.labels)
-        checked = check_labels(labels, scorer, label_options.trust_labels)
+        checked = check_labels(labels, scorer, RunState.last(workspace.folder, features), label_options.trust_labels)
         ranking = method.rank(scorer, checked.training, progress)
         count = estimate(Audits(store, index), labels, ranked=~np.isnan(ranking.scores))
         cuts = thresholds(ranking.scores, ranking.held_out, labels.values)
-        state = RunState.following(workspace.folder, features, ranking.scores, labels)
+        state = RunState.following(workspace.folder, features, ranking.scores, labels, checked.picked)
 
         named = described(inputs) | described(label_options)
         notes = [note for step in (loaded, given, features, labels, checked, ranking, count) for note in step.notes]

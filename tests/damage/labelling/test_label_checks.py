@@ -50,13 +50,23 @@ def test_a_labeller_who_swaps_the_keys_is_warned_and_stops_the_ranking(town):
     queue = LabelQueue(town.run)
     for row in range(40):
         grade = Grade.INTACT if town.truth.iloc[row] else Grade.DESTROYED
-        queue.answer("tab", queue.take("tab", row), grade, Source.IMAGERY, ChosenBy.MAP, "Ana", str(row))
+        queue.answer("tab", queue.take("tab", row), grade, Source.IMAGERY, ChosenBy.MODEL, "Ana", str(row))
     queue.refit()
     assert "saved by Ana contradict" in state(queue, False)["notes"][0]
     with pytest.raises(InputError, match=r"saved by Ana.*withdraw-labels"):
         town.rank()
     assert withdraw_labels(town.run, labeller="Ana") == 40
     assert not town.rank().summary["alarms"]
+
+
+def test_a_swapped_batch_is_refused_after_many_good_ones(town):
+    good = town.answers(suggest_labels(town.run, 50)["id"])
+    town.rank(labels=good)
+    later = swapped(town.answers(suggest_labels(town.run, 40)["id"]))
+    with pytest.raises(InputError, match="contradict the images"):
+        town.rank(labels=pd.concat([good, later]))
+    with pytest.raises(InputError, match="contradict the images"):
+        import_labels(town.run, later)
 
 
 def simulated(seed, separation):
@@ -89,9 +99,10 @@ def test_correct_labels_pass_however_they_were_chosen_and_only_the_top_is_set_as
 
 def test_labels_from_the_top_feed_no_figure_by_either_route(town):
     top = town.answers(town.rank().buildings["id"][:45])
-    summary = town.rank(labels=top).summary
-    assert summary["metrics"] is None
-    assert any("picked from the top" in note for note in summary["notes"])
+    for _ in range(2):
+        summary = town.rank(labels=top).summary
+        assert summary["metrics"] is None
+        assert any("picked from the top" in note for note in summary["notes"])
     town.rank()
     import_labels(town.run, top)
     assert set(export_labels(town.run)["chosen_by"]) == {"model"}

@@ -33,7 +33,7 @@ def test_grades_undo_and_a_name_that_outlasts_a_reload(town, desktop, server):
     press(page, "u")
     assert shown(page) == mistake
     expect(page.locator("#turnover")).to_contain_text("new since the report")
-    expect(page.locator("#progress")).to_contain_text("1 destroyed 2 damaged 2 not 1 can't tell")
+    expect(page.locator("#progress")).to_contain_text("1 destroyed 2 damaged 2 intact 1 can't tell")
     with page.expect_download() as download:
         page.click("text=CSV")
     exported = pd.read_csv(download.value.path())

@@ -17,7 +17,7 @@ from toprank.damage.labelling.session import Session
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.labels.run_state import RunState
 from toprank.damage.labels.store import ChosenBy, Source
-from toprank.damage.ranking.label_checks import page_alarms
+from toprank.damage.ranking.label_checks import labeller_alarms
 from toprank.damage.vectors import Grade
 from toprank.errors import ToprankError
 
@@ -85,7 +85,7 @@ class LabelQueue:
         if not np.array_equal(ranks, before.ranks):
             entered = (*entered, newly_in_top(order, before.ranks))[-_REMEMBERED_REFITS:]
         queue = self.session.suggestions(labels, _QUEUE)
-        alarms = tuple(page_alarms(labels, self.session.scorer))
+        alarms = tuple(labeller_alarms(labels, self.session.scorer))
         self.snapshot = RankingSnapshot(before.number + 1, revision, ranks, order, queue, entered, alarms)
 
     def hand_out(self, tab: str, labeller: str, auditing: bool, holding: list[int]) -> Card | None:

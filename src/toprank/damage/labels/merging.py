@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from toprank.damage.core import Mask, Values
+from toprank.damage.core import Mask, Rows, Values
 from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.store import ChosenBy, LabelStore, Source
 from toprank.damage.vectors import Grade
@@ -119,6 +119,8 @@ class LabelSet(Grading):
 
     model_selected: Mask
     """Chosen with the ranking's help, so that its label says nothing fair about the ranking."""
+    suggested_in_order: Rows
+    """The buildings that active learning chose, earliest first."""
     done: Mask
     """Answered now or in an earlier run's file, and so not to be suggested again."""
     from_files: FileLabels
@@ -192,6 +194,7 @@ def merge_labels(store: LabelStore, index: BuildingIndex, from_files: FileLabels
 
     suggested, closed = suggestions["row"].to_numpy(np.intp), suggestions["answered"].to_numpy(bool)
     model_selected = np.r_[suggested, saved["row"][saved["chosen_by"] != ChosenBy.FILE]]
+    by_model = [table["row"][table["chosen_by"] == ChosenBy.MODEL] for table in (suggestions, records)]
     settled = np.setdiff1d(_given_several_grades(records), np.flatnonzero(grading.disputed))
     lost, notes = answers["id"][answers["row"] < 0].unique(), []
     for ids, which, advice in (
@@ -204,6 +207,7 @@ def merge_labels(store: LabelStore, index: BuildingIndex, from_files: FileLabels
     return LabelSet(
         **vars(grading),
         model_selected=mask_of(model_selected, len(index)) | from_files.model_selected,
+        suggested_in_order=pd.unique(np.concatenate(by_model).astype(np.intp)),
         done=grading.answered | mask_of(suggested[closed], len(index)),
         from_files=from_files,
         saved=saved,

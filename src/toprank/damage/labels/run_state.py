@@ -28,6 +28,8 @@ class RunState:
     scores: Values
     trained_on: Values
     from_files: FileLabels
+    picked: Mask
+    """The labels that were evidently picked from the top of a list."""
     arrival: NDArray[np.intp]
     """For each building: 0 if the first run ranked its ground, 1 if the next to add any ground did, and so on."""
 
@@ -37,13 +39,15 @@ class RunState:
         return Workspace(run).cache / "run_state.npz"
 
     @classmethod
-    def following(cls, run: Path, features: BuildingFeatures, scores: Values, labels: LabelSet) -> "RunState":
+    def following(
+        cls, run: Path, features: BuildingFeatures, scores: Values, labels: LabelSet, picked: Mask
+    ) -> "RunState":
         """The state that follows the one now in `run`."""
         cells, ranked, earlier = _cells(features), ~np.isnan(scores), pd.Series([], dtype=int)
         with suppress(*_UNREADABLE), np.load(cls.path(run)) as saved:
             earlier = pd.Series(saved["cell_arrival"], saved["cells"])
         arrival = earlier.reindex(cells, fill_value=earlier.to_numpy().max(initial=-1) + 1).to_numpy()
-        return cls(scores, labels.values, labels.from_files, np.where(ranked, arrival, -1))
+        return cls(scores, labels.values, labels.from_files, picked, np.where(ranked, arrival, -1))
 
     def unlabelled_ground(self, labels: LabelSet) -> Mask:
         """The buildings on ground that a later run added, while it has few labels and other ground has some."""
@@ -71,6 +75,7 @@ class RunState:
             scores=self.scores,
             trained_on=self.trained_on,
             from_files=np.frombuffer(self.from_files.records.to_parquet(), np.uint8),
+            picked=self.picked,
             arrival=self.arrival,
             cells=cells,
             cell_arrival=self.arrival[ranked][first],
@@ -85,9 +90,16 @@ class RunState:
                 if saved["features"] != features.folder.name or len(saved["scores"]) != count:
                     raise unfinished
                 from_files = FileLabels.from_records(pd.read_parquet(io.BytesIO(saved["from_files"])), count)
-                return cls(saved["scores"], saved["trained_on"], from_files, saved["arrival"])
+                return cls(saved["scores"], saved["trained_on"], from_files, saved["picked"], saved["arrival"])
         except _UNREADABLE as error:
             raise unfinished from error
+
+    @classmethod
+    def last(cls, run: str | Path, features: BuildingFeatures) -> "RunState | None":
+        """That of the last run, if it ranked these same features."""
+        with suppress(InputError):
+            return cls.open(run, features)
+        return None
 
 
 def last_options(run: str | Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ Scores enter as normal scores of their ranks, on which a logistic slope of 0.4 i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,14 @@ from numpy.typing import NDArray
 
 from toprank.damage.core import Mask, Values
 from toprank.damage.labels.merging import Grading, LabelSet, TrainingLabels
+from toprank.damage.labels.run_state import RunState
+from toprank.damage.labels.store import ChosenBy
 from toprank.damage.ranking.scorer import Scorer
 from toprank.errors import InputError
 
 ALARM = "CHECK THE LABELS"
+EARLY_SUGGESTIONS = 50
+_CORRECT = "Correct the file"
 _MIN_LABELS = 10
 _MIN_BAYES_FACTOR = 100
 _LEVELS = np.linspace(-4, 4, 81)
@@ -31,54 +35,81 @@ _MIN_ODDS_RATIO, _MIN_LOG_LIKELIHOOD_RATIO = 10, 12
 @dataclass(frozen=True)
 class CheckedLabels:
     training: TrainingLabels
-    notes: list[str]
-    alarms: list[str]
+    picked: Mask
+    """The labels that were evidently picked from the top of the list."""
+    notes: list[str] = field(default_factory=list)
+    alarms: list[str] = field(default_factory=list)
 
 
-def check_labels(labels: LabelSet, scorer: Scorer, trusted: bool) -> CheckedLabels:
-    """Refuse labels that contradict the scores with no labels, and keep those picked from the top out of the tests."""
+def check_labels(labels: LabelSet, scorer: Scorer, last: RunState | None, trusted: bool) -> CheckedLabels:
+    """Refuse labels that contradict the images, and keep those picked from the top out of the accuracy figures."""
+    training, picked = labels.training, np.zeros(len(labels.codes), bool)
     if not labels.answered.any():
-        return CheckedLabels(labels.training, [], [])
-    scores, alarms = scorer.unsupervised, []
-    for name, records, remedy, was_trusted in _batches(labels):
-        values = Grading.of(records, len(scores)).values
-        if problem := contradiction(values, labels.model_selected, scores, name):
-            if not (trusted or was_trusted):
-                raise refusal(problem, remedy)
-            alarms.append(f"{ALARM} before you use this list. {problem}")
-    training = labels.training
-    picked = (
-        picked_from_top(np.where(training.testable, labels.values, np.nan), scores) & ~labels.from_files.independent
-    )
+        return CheckedLabels(training, picked)
+    alarms = []
+    for problem, remedy, was_trusted in _contradictions(labels, scorer, last):
+        if not (trusted or was_trusted):
+            raise refusal(problem, remedy)
+        alarms.append(f"{ALARM} before you use this list. {problem}")
+
+    testable = np.where(training.testable, labels.values, np.nan)
+    picked = picked_from_top(testable, scorer.unsupervised)
+    if last:
+        picked |= picked_from_top(testable, last.scores)
+        # The list that they came from is gone. Once most buildings are labelled, it no longer matters.
+        if labels.answered[scorer.features.seen].mean() < 0.5:
+            picked |= last.picked & ~np.isnan(testable)
+    picked &= ~labels.from_files.independent
     note = (
         f"{picked.sum():,} labels were evidently picked from the top of the list, so they train the ranking but feed "
         "no accuracy figure. If they were chosen without it, give the file a column chosen_by with the value file."
     )
-    return CheckedLabels(replace(training, testable=training.testable & ~picked), [note] * int(picked.any()), alarms)
+    training = replace(training, testable=training.testable & ~picked)
+    return CheckedLabels(training, picked, [note] if picked.any() else [], alarms)
 
 
-def page_alarms(labels: LabelSet, scorer: Scorer) -> Iterator[str]:
+def labeller_alarms(labels: LabelSet, scorer: Scorer) -> list[str]:
     """The page saves one label at a time, so it can only warn, as soon as a labeller's add up to a contradiction."""
-    saved = labels.saved
-    for labeller, records in saved[(saved["import_number"] == 0) & ~saved["replaced"]].groupby("labeller"):
-        if len(records) >= _MIN_LABELS:
-            values = Grading.of(records, len(labels.codes)).values
-            if problem := contradiction(values, labels.model_selected, scorer.unsupervised, f"saved by {labeller}"):
-                yield f"{ALARM}. {problem} The outputs cannot be brought up to date until that is settled."
+    problems = _saved_contradictions(labels, scorer)
+    return [f"{ALARM}. {problem} {remedy}." for problem, remedy, was_trusted in problems if not was_trusted]
 
 
-def refusal(problem: str, remedy: str = "Correct the file") -> InputError:
+def refusal(problem: str, remedy: str = _CORRECT) -> InputError:
     return InputError(f"{problem} Nothing was saved. {remedy}, or give `trust_labels` if the labels are right.")
 
 
-def _batches(labels: LabelSet) -> Iterator[tuple[str, pd.DataFrame, str, bool]]:
-    """Each file and each labeller apart, since many good labels would hide a few swapped ones."""
+def _contradictions(labels: LabelSet, scorer: Scorer, last: RunState | None) -> Iterator[tuple[str, str, bool]]:
+    """Each problem, its remedy, and whether the user has already insisted.
+
+    Each file and each labeller is checked apart, since many good labels would hide a few swapped ones.
+    """
+    adds_to_last = last and not (labels.values != last.trained_on)[~np.isnan(last.trained_on)].any()
     for file, records in labels.from_files.records.groupby("file"):
-        yield f"in {file}", records, "Correct the file", False
-    saved = labels.saved[~labels.saved["replaced"]]
-    for (labeller, trusted), records in saved.groupby(["labeller", "trusted"]):
+        values, name = Grading.of(records, len(labels.codes)).values, f"in {file}"
+        problem = _against_no_labels(values, labels, scorer, name)
+        if last and adds_to_last and not problem:
+            added = np.where(np.isnan(last.trained_on), values, np.nan)
+            problem = contradiction(added, labels.model_selected, last.scores, name)
+        if problem:
+            yield problem, _CORRECT, False
+    yield from _saved_contradictions(labels, scorer)
+
+
+def _saved_contradictions(labels: LabelSet, scorer: Scorer) -> Iterator[tuple[str, str, bool]]:
+    for (labeller, trusted), records in labels.saved[~labels.saved["replaced"]].groupby(["labeller", "trusted"]):
         name = f"saved by {labeller}" if labeller else "that were imported"
-        yield name, records, "Take them back with `toprank damage withdraw-labels`", bool(trusted)
+        if problem := _against_no_labels(Grading.of(records, len(labels.codes)).values, labels, scorer, name):
+            yield problem, "Take them back with `toprank damage withdraw-labels`", bool(trusted)
+
+
+def _against_no_labels(values: Values, labels: LabelSet, scorer: Scorer, name: str) -> str | None:
+    """Later suggestions and choices on the map seek out this ranking's mistakes, so it cannot judge them."""
+    values = values.copy()
+    values[labels.suggested_in_order[EARLY_SUGGESTIONS:]] = np.nan
+    values[labels.records["row"][labels.records["chosen_by"] == ChosenBy.MAP].to_numpy(np.intp)] = np.nan
+    if np.count_nonzero(~np.isnan(values)) < _MIN_LABELS:
+        return None
+    return contradiction(values, labels.model_selected, scorer.unsupervised, name)
 
 
 def contradiction(labels: Values, model_selected: Mask, scores: Values, name: str) -> str | None:
@@ -95,7 +126,7 @@ def contradiction(labels: Values, model_selected: Mask, scores: Values, name: st
     right, swapped, unrelated = _evidence(destroyed, intact, _USUAL_INTERCEPT if suggested else _ANY_INTERCEPT)
     if not suggested and len(intact) < _MIN_LABELS:
         # Destroyed buildings alone are compared with the scene as a whole.
-        shifts = 0.8 * _SLOPES
+        shifts = 0.8 * _SLOPES  # The scene's mean lies between the two classes'.
         right += _log_sum(_SLOPE_PRIOR + shifts * destroyed.sum() - len(destroyed) * shifts**2 / 2)
     if max(swapped, unrelated) - right < np.log(_MIN_BAYES_FACTOR):
         return None
