@@ -33,7 +33,10 @@ PRESSES, SECONDS_TO_LOOK = 25, 0.4
 KEY_TO_PAINT = """async (key) => {
   const before = document.querySelector("#id").textContent, start = performance.now();
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  while (document.querySelector("#id").textContent === before) await new Promise(requestAnimationFrame);
+  while (document.querySelector("#id").textContent === before) {
+    if (performance.now() - start > 10000) throw new Error("The page did not move on.");
+    await new Promise(requestAnimationFrame);
+  }
   await new Promise((painted) => setTimeout(painted));
   return performance.now() - start;
 }"""
@@ -86,7 +89,7 @@ def page(run, truth):
         return truth.reindex([name.rpartition("-")[0] for name in ids]).to_numpy()
 
     sample = draw_audit(run, 300, seed=0)
-    import_labels(run, sample[["id"]].assign(destroyed=answers(sample["id"])))
+    import_labels(run, sample[["id"]].assign(destroyed=answers(sample["id"])).astype(object).fillna("can't tell"))
     queue, refits = LabelQueue(run), []
     for turn in range(5):
         card, grade = queue.take("tab", int(queue.snapshot.queue[0])), (Grade.INTACT, Grade.DESTROYED)[turn % 2]
