@@ -62,7 +62,7 @@ def overview_patch(features: BuildingFeatures) -> Patch:
 def map_imagery(features: BuildingFeatures, cache: Path) -> MapImagery:
     """Both dates wherever there are buildings, as sharp as one file can hold."""
     kept, overview = cache / "map.json", overview_patch(features)
-    step, squares = _plan(features)
+    step, squares = _plan(features, overview.step)
     coarsest = step if features.scene.preferred("pre") else min(step, overview.step)
     if kept.exists():
         patches = [Patch(role, each, Box(*box), uri) for role, each, box, uri in json.loads(kept.read_bytes())]
@@ -77,7 +77,7 @@ def map_imagery(features: BuildingFeatures, cache: Path) -> MapImagery:
     return MapImagery([overview, *patches], coarsest, unread)
 
 
-def _plan(features: BuildingFeatures) -> tuple[int, list[Box]]:
+def _plan(features: BuildingFeatures, overview_step: int) -> tuple[int, list[Box]]:
     """The step, and the boxes to read in pixels of that step."""
     centres = features.footprints.centres[features.seen]
     blocks = _distinct(centres // MIN_SIDE) * MIN_SIDE
@@ -90,6 +90,9 @@ def _plan(features: BuildingFeatures) -> tuple[int, list[Box]]:
         if sum(box.area for box in boxes) <= (_MAX_FULL_PIXELS if step == 1 else _MAX_REDUCED_PIXELS):
             return step, boxes
         step *= 2
+        # Reading the whole post image again is not worth a map that is only twice as sharp.
+        if 2 * step == overview_step:
+            step = overview_step
 
 
 def _distinct(points: NDArray[np.float64]) -> NDArray[np.float64]:
