@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyogrio
+import pytest
 import shapely
 
 from tests.ranked_town import SCRIPT, UNSEEN_IDS
@@ -61,6 +63,16 @@ def test_with_an_audit_and_labels_the_pages_give_counts_and_districts(town, open
     assert set(confirmed) <= set(labels["id"][labels["destroyed"] == 1])
     assert page.locator("#unseen td:first-child").all_text_contents() == UNSEEN_IDS[:1]
     assert page.evaluate("window.attacked") is None
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_the_briefing_gives_the_held_out_share_of_the_top_in_words(town, open_report, every):
+    result = town.rank(labels=town.answers(town.truth.index[::every]))
+    tenths, top = re.search(
+        r"(\d|all)( in 10)? of the top (\d+)", open_report(result.report).inner_text("#trust")
+    ).group(1, 3)
+    best = pd.read_csv(town.run / "held_out_scores.csv").nlargest(int(top), "score")
+    assert round(10 * best["destroyed"].mean()) == int(tenths.replace("all", "10"))
 
 
 def test_labels_that_are_all_intact_are_not_called_none(town, open_report):

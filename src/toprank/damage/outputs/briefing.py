@@ -18,6 +18,7 @@ from toprank.damage.outputs.table import records
 from toprank.damage.vectors.gathering import WGS84
 
 _NAMED_AREAS, _MIN_SHARE_OF_WORST = 3, 1 / 3
+_MAX_TESTED_TOP = 50
 _COMPASS = [["north-west", "north", "north-east"], ["west", "centre", "east"], ["south-west", "south", "south-east"]]
 _MAX_SHARE_NEW_UNLABELLED = 0.25
 """Of the share that is labelled elsewhere."""
@@ -143,6 +144,16 @@ class Briefing:
         if summary["audit"] and summary["audit"]["top"]:
             first = summary["audit"]["top"][0]
             return f"{_share_destroyed(first['precision'], first['buildings'])}, by a random audit."
+        if summary["metrics"] and (held_out := self.contents.findings.ranking.held_out) is not None:
+            # Labels for a sample cannot speak of the list's own top, but they can of theirs.
+            tested = np.flatnonzero(~np.isnan(held_out))
+            destroyed = self.contents.findings.labels.values[tested[np.argsort(-held_out[tested], kind="stable")]]
+            best = destroyed[: min(_MAX_TESTED_TOP, int(destroyed.sum()))]
+            return (
+                f"Of {self.units(len(tested))} with labels, {_in_ten(best.mean()).lower()} of the top {len(best)} were "
+                f"destroyed, against {destroyed.mean():.0%} of them all, when tested on labels that the model had not "
+                "seen."
+            )
         if known["destroyed"]:
             labelled = self.units(known["destroyed"] + standing)
             return f"The order has learned from {labelled} with labels, but has had no fair test. An audit gives one."
@@ -187,11 +198,15 @@ def spoken_date(text: str) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def _in_ten(share: float) -> str:
+    tenths = round(10 * share)
+    return {0: "Hardly any", 10: "All or nearly all"}.get(tenths, f"About {tenths} in 10")
+
+
 def _share_destroyed(share: dict[str, Any], top: int) -> str:
-    low, value, high = (round(10 * share[key]) for key in ("low", "value", "high"))
-    amount = {0: "Hardly any", 10: "All or nearly all"}.get(value, f"About {value} in 10")
+    low, high = round(10 * share["low"]), round(10 * share["high"])
     spread = f" (between {low} and {high} in 10)" if low < high else ""
-    return f"{amount} of the top {top:,} were destroyed{spread}"
+    return f"{_in_ten(share['value'])} of the top {top:,} were destroyed{spread}"
 
 
 def _joined(parts: list[str]) -> str:

@@ -118,7 +118,7 @@ class DamageMap {
   }
 
   showAll() {
-    this.leaflet.fitBounds(toBounds(this.settings.frame), { animate: false });
+    this.leaflet.fitBounds(toBounds(this.settings.frame), { animate: false, paddingTopLeft: [this.stage.clientWidth > 600 ? 40 : 0, 0] });
     this.wholeZoom = this.leaflet.getZoom();
   }
 

@@ -168,7 +168,7 @@ class Buildings {
   }
 
   drawDots(pen, box, scale) {
-    const { points } = this, side = this.settings.tile, growth = Math.max(0.3, Math.min(1, 2.6 * Math.sqrt(scale)));
+    const { points } = this, side = this.settings.tile, growth = Math.max(0.2, Math.min(1, 2.2 * Math.sqrt(scale)));
     for (const [{ colour, weight }, members] of this.near(grown(box, 8 / scale))) {
       // Dots that would only cover one another are drawn once.
       const size = (2.4 + 1.1 * weight) * growth, across = side / 2 + 8, drawn = new Uint8Array(across * across);
