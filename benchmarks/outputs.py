@@ -48,9 +48,10 @@ def rank(scene, run, label, change=lambda findings: findings, **options):
         written.append(findings := change(findings))
         start, cpu = time.perf_counter(), time.process_time()
         result = write(self, findings, folder)
+        size = (folder / "report.html").stat().st_size
         print(
             f"{label}: {len(result.buildings):,} buildings written in {time.perf_counter() - start:.1f} s "
-            f"({time.process_time() - cpu:.1f} s of CPU); report {(folder / 'report.html').stat().st_size / 1e6:.1f} MB; "
+            f"({time.process_time() - cpu:.1f} s of CPU); report {size / 1e6:.1f} MB; "
             f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
         )
         return result

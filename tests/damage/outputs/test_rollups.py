@@ -56,11 +56,13 @@ def test_people_are_shared_by_area_and_facilities_are_listed_without_changing_a_
     footprints = town.footprints.set_index("id").to_crs(CRS)
     ids = before["id"][before["id"].str.startswith("b")].tolist()
     footprints.loc[[ids[5], ids[-1], ids[6]], "Amenity"] = ["primary_school", "Hospital", "hospitality"]
+    footprints["Amenity"] = footprints["Amenity"].astype("category")
+    stray = gpd.GeoDataFrame({"id": ["stray"]}, geometry=[shapely.Point(129, 0)], crs=4326)
     campus = shapely.MultiPolygon(footprints.geometry[[ids[9], ids[2]]].buffer(1).tolist())
     shapes = [footprints.geometry[ids[0]].centroid, campus, shapely.Point(WEST + 800, NORTH)]
     listed = gpd.GeoDataFrame({"NAME": ["Depot", "Campus", "Tent"], "type": ["", "college", "clinic"]}, geometry=shapes)
     result = town.rank(
-        buildings=footprints.to_crs(4326).reset_index(),
+        buildings=pd.concat([footprints.to_crs(4326).reset_index(), stray], ignore_index=True),
         population=tmp_path / "p.tif",
         facilities=listed.set_crs(CRS),
         districts=districts(name=list("abcd")),

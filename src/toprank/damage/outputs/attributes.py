@@ -53,7 +53,7 @@ def uses(table: pd.DataFrame) -> pd.Series:
 def _text_columns(table: pd.DataFrame, pattern: str) -> list[str]:
     """Lists and records, such as Overture's `names`, are passed over."""
     named = [name for name in table.columns if re.fullmatch(pattern, re.sub(r"\W", "", column_key(name)))]
-    return [name for name in named if table[name].dropna().head(1).map(pd.api.types.is_scalar).all()]
+    return [name for name in named if all(map(pd.api.types.is_scalar, table[name].dropna().head(1)))]
 
 
 def _first_filled(table: pd.DataFrame, patterns: tuple[str, ...]) -> pd.Series:

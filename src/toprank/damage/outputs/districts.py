@@ -1,5 +1,6 @@
 """The user's districts, and which one each building is in."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,13 +84,19 @@ def read_districts(
         attributes = attributes.drop(columns=column)
     districts = Districts(names, shapes, attributes, notes)
 
-    corners = shapely.bounds(footprints.shapes.dropna().to_numpy())
-    middles = gpd.GeoSeries.from_xy(*((corners[:, :2] + corners[:, 2:]) / 2).T, crs=footprints.shapes.crs)
-    for some in (middles.iloc[:: len(middles) // 200 + 1], middles):
-        points = some.to_crs(WGS84)
+    for most in (200, len(footprints.shapes)):
+        points = footprint_points(footprints, WGS84, most)
         if (districts.containing(points.x, points.y) >= 0).any():
             return districts
     raise InputError(f"No building lies in a district of {into.name}. Check that it is the right file, and its CRS.")
+
+
+def footprint_points(footprints: Footprints, crs: str, most: int) -> gpd.GeoSeries:
+    """The middles of an even sample of the footprints, without any that lie where `crs` does not reach."""
+    shapes = footprints.shapes.dropna()
+    corners = shapely.bounds(shapes.to_numpy()[:: math.ceil(len(shapes) / most)])
+    points = gpd.GeoSeries.from_xy(*((corners[:, :2] + corners[:, 2:]) / 2).T, crs=shapes.crs).to_crs(crs)
+    return points[np.isfinite(points.x + points.y)]
 
 
 def _named_by(table: gpd.GeoDataFrame) -> str | None:

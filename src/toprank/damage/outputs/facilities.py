@@ -12,7 +12,7 @@ from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.outputs.attributes import facility_kinds, names_and_addresses, uses
-from toprank.damage.outputs.districts import read_shapes
+from toprank.damage.outputs.districts import footprint_points, read_shapes
 from toprank.damage.outputs.plus_codes import plus_codes
 from toprank.damage.outputs.table import numbers
 from toprank.damage.vectors.archives import LayerChoice
@@ -37,8 +37,8 @@ def read_facilities(source: str | Path | gpd.GeoDataFrame, loaded: LoadedInputs)
     given, shapes, into = read_shapes(source, "facilities", ["name", "latitude"], loaded.inputs.crs, choice)
     crs = loaded.catalogue.scene.grid.crs
     shapes = shapes.to_crs(crs)
-    around = gpd.GeoSeries([shapely.box(*loaded.footprints.shapes.total_bounds)], crs=loaded.footprints.shapes.crs)
-    west, south, east, north = around.to_crs(crs).total_bounds + _MARGIN_METRES * np.array([-1, -1, 1, 1])
+    buildings = footprint_points(loaded.footprints, crs, most=100_000)
+    west, south, east, north = buildings.total_bounds + _MARGIN_METRES * np.array([-1, -1, 1, 1])
     low_x, low_y, high_x, high_y = shapely.bounds(shapes.to_numpy()).T
     near = (low_x <= east) & (high_x >= west) & (low_y <= north) & (high_y >= south)
     if not near.any():

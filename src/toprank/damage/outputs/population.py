@@ -18,12 +18,14 @@ from rasterio.windows import Window
 from toprank.damage.core import Values
 from toprank.damage.imagery.gdal import READ_ERRORS, open_raster
 from toprank.damage.imagery.grid import Box, enlarged
-from toprank.damage.vectors import Footprints
+from toprank.damage.inputs import LoadedInputs
+from toprank.damage.outputs.districts import footprint_points
 from toprank.errors import InputError
 from toprank.io.files import local_path
 
 _SAMPLES, _MIN_SAMPLES_ACROSS = 4e6, 40
 """Pixels are divided into about this many samples in all, so that those on a border are shared fairly."""
+_NEAR_METRES = 500
 _MAX_SPLIT, _BLOCK_SAMPLES = 128, 2048
 
 
@@ -32,7 +34,7 @@ class Population:
     path: Path
 
     @classmethod
-    def read(cls, source: str | Path, footprints: Footprints) -> "Population":
+    def read(cls, source: str | Path, loaded: LoadedInputs) -> "Population":
         population = cls(local_path(source))
         name = population.path.name
         if not population.path.exists():
@@ -40,8 +42,8 @@ class Population:
         with population._opened() as raster:
             if raster.crs is None or raster.count != 1:
                 raise InputError(f"`population` takes one band of people per pixel, with a CRS. {name} is not that.")
-        around = gpd.GeoSeries([shapely.box(*footprints.shapes.total_bounds)], crs=footprints.shapes.crs)
-        if around.iloc[0].area and np.isnan(population.within(around)[0]):
+        around = footprint_points(loaded.footprints, loaded.catalogue.scene.grid.crs, most=50).buffer(_NEAR_METRES)
+        if np.isnan(population.within(around)).all():
             raise InputError(f"{name} has no values where the buildings are. Check the file, and its CRS.")
         return population
 

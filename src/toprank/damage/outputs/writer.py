@@ -74,7 +74,7 @@ class OutputOptions:
                 self.districts, loaded.footprints, self.district_field, self.districts_layer, loaded.inputs.crs
             )
         facilities = None if self.facilities is None else read_facilities(self.facilities, loaded)
-        population = None if self.population is None else Population.read(self.population, loaded.footprints)
+        population = None if self.population is None else Population.read(self.population, loaded)
         return OutputWriter(self, workspace, districts, facilities, population)
 
 

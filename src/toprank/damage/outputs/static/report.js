@@ -189,6 +189,7 @@ async function showCard(building, { zoom = false } = {}) {
 }
 
 card.querySelector("button").onclick = () => showCard(null);
+map.element.addEventListener("keydown", ({ key }) => key === "Escape" && showCard(null));
 
 // Search
 
