@@ -3,7 +3,7 @@
 // A page gives it the buildings with `setPoints` and `setClasses`, and is told of a click through `onChoose`. A page
 // that has a server behind it also gives `tileUrl(role, step, x, y)` and `fetchOutlines(x, y)`.
 
-const CLICK_REACH = 14, PRINTED_WIDTH = 690;
+const CLICK_REACH = 14, PRINTED_WIDTH = 690, PRINTED_HEIGHT = 440;
 const HATCHING = `<svg width="0" height="0" aria-hidden="true"><pattern id="map-hatching" width="8" height="8"
   patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><path d="M1 0V8" stroke="#fff" stroke-width="2"/>
   <path d="M3 0V8" stroke="#222" stroke-width="2"/></pattern></svg>`;
@@ -39,7 +39,8 @@ class DamageMap {
     });
     new ResizeObserver(() => {
       const { clientWidth: width, clientHeight: height } = canvas;
-      this.stage.style.cssText = `--width: ${width}px; --height: ${height}px; --print-zoom: ${Math.min(1, PRINTED_WIDTH / width)}`;
+      const printZoom = Math.min(PRINTED_WIDTH / width, PRINTED_HEIGHT / height);
+      this.stage.style.cssText = `--width: ${width}px; --height: ${height}px; --print-zoom: ${printZoom}`;
       const wasHidden = !this.leaflet.getSize().x;
       this.leaflet.invalidateSize();
       if (wasHidden || this.leaflet.getZoom() === this.wholeZoom) this.showAll();

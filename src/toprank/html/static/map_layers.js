@@ -159,16 +159,17 @@ class Buildings {
   drawOutlines(pen, box, scale) {
     pen.lineJoin = "round";
     for (const [{ colour, weight, filled }, members] of this.near(grown(box, Buildings.BUCKET))) {
-      const path = new Path2D(), width = (0.8 + 0.35 * weight) * (scale < 1 ? 0.8 : 1);
+      const path = new Path2D(), width = 0.9 + 0.4 * weight;
       for (const building of members) path.addPath(this.pathOf(building, box, scale));
-      if (filled) Object.assign(pen, { fillStyle: `${colour}55` }).fill(path);
+      // From afar, an outline alone is too faint to catch the eye.
+      if (filled || (scale < 1 && weight > 2)) Object.assign(pen, { fillStyle: `${colour}55` }).fill(path);
       if (weight) Object.assign(pen, { strokeStyle: casingOf(colour), lineWidth: width + 1.4 }).stroke(path);
       Object.assign(pen, { strokeStyle: weight ? colour : `${colour}aa`, lineWidth: width }).stroke(path);
     }
   }
 
   drawDots(pen, box, scale) {
-    const { points } = this, side = this.settings.tile, growth = Math.max(0.2, Math.min(1, 2.2 * Math.sqrt(scale)));
+    const { points } = this, side = this.settings.tile, growth = Math.max(0.2, Math.min(1, 2.6 * Math.sqrt(scale)));
     for (const [{ colour, weight }, members] of this.near(grown(box, 8 / scale))) {
       // Dots that would only cover one another are drawn once.
       const size = (2.4 + 1.1 * weight) * growth, across = side / 2 + 8, drawn = new Uint8Array(across * across);
