@@ -61,22 +61,26 @@ def features(table, scratch):
 
 
 def shuffle(table, scratch, runs=200, ranked_runs=15):
-    """False trends of the permutation test alone, and how often the intervals hold the true AUC of one half."""
+    """False trends, and how often the intervals hold the true AUC of one half."""
     icons, _, rows, _ = prepare(read(table), Settings(), scratch, no_progress)
     classes = np.arange(len(icons.classes))
-    alarms, covered = 0, []
+    alarms, trends, covered = 0, 0, []
     for run in range(runs):
         random, designs = np.random.default_rng([1, run]), one_per_design(icons.groups, run)
         # Copies keep one label in half of the runs, as they do in real data, and are shuffled apart in the others.
         labels = random.permutation(icons.labels)
         labels = labels[icons.groups] if run % 2 else labels
-        alarms += permutation_p_values(rows[designs], labels[designs], classes, run, no_progress).min() <= MAX_P_VALUE
-        if run < ranked_runs:
+        p_values = permutation_p_values(rows[designs], labels[designs], classes, run, no_progress)
+        passed = np.flatnonzero(p_values <= MAX_P_VALUE)
+        if run < ranked_runs or len(passed):
             members = labels[:, None] == classes
             scores = rank_held_out(rows, members, icons.groups, Settings(seed=run), no_progress).scores
-            covered += [held_out_interval(*pair, icons.groups) for pair in zip(members.T, scores.T, strict=True)]
+            intervals = [held_out_interval(*pair, icons.groups) for pair in zip(members.T, scores.T, strict=True)]
+            covered += intervals if run < ranked_runs else []
+            alarms += len(passed) > 0
+            trends += any(intervals[column].low > 0.5 for column in passed)
     auc, low, high = np.array(covered).T
-    print(f"{alarms} of {runs} runs report a trend")
+    print(f"{trends} of {runs} runs report a trend; {alarms} pass the permutation test")
     print(f"{np.mean((low <= 0.5) & (high >= 0.5)):.1%} of {len(auc)} intervals hold 0.5; mean AUC {auc.mean():.3f}")
 
 

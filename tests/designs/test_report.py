@@ -140,7 +140,7 @@ def test_a_new_logo_is_shown_beside_its_nearest(result, open_report, tmp_path):
     page.set_viewport_size({"width": 380, "height": 800})
     expect(page.locator("h2")).to_have_text("<b>.png")
     expect(page.locator(".nearest li > span")).to_have_text([icon.name for icon in score.similar])
-    expect(page.locator(".reason", has_text=ODD_CLASS)).to_contain_text("more often navy")
+    expect(page.locator(".reason", has_text=ODD_CLASS)).to_contain_text("navy, like ")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     for out in (logo, result.report):

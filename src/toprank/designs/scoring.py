@@ -37,7 +37,8 @@ class ClassScore:
     strength : {"weak", "moderate", "strong"} or None
         The grade of that trend.
     reasons : list of str
-        The logo's colours and shapes that the class has more or less often than the others.
+        The logo's colours and shapes that the class has more often than the others or, below the 50th percentile,
+        less often.
     """
 
     label: str
@@ -184,10 +185,11 @@ class Scorer:
                     for scores in self._sorted_scores[column]
                 )
             reasons = [
-                f"{'more' if contrast.in_class > contrast.elsewhere else 'less'} often {contrast.trait}: "
-                f"{contrast.in_class:.0%} in the class, {contrast.elsewhere:.0%} elsewhere"
+                f"{contrast.trait}, like {contrast.in_class:.0%} of the class and {contrast.elsewhere:.0%} of the rest"
                 for contrast in each.contrasts
-                if contrast.trait in traits
+                if overall is not None
+                and contrast.trait in traits
+                and (contrast.in_class > contrast.elsewhere) == (overall >= 50)
             ]
             results.append(ClassScore(each.label, overall, own, each.trend, each.strength, reasons[:_MAX_REASONS]))
         return sorted(results, key=lambda result: -(result.percentile or 0))

@@ -83,7 +83,7 @@ def save_captioned_row(label: str, subtitle: str, pictures: list[tuple[Image.Ima
 def _name(text: str, max_width: int) -> dict[str, Any]:
     """Matplotlib's arguments for a user's text, cut to `max_width` narrow letters, in fonts that have its letters."""
     text = " ".join(text.split())
-    widths = np.cumsum([2 if east_asian_width(letter) in "WF" else 1 for letter in text])
+    widths = np.cumsum([2 if east_asian_width(letter) in "WF" else 1 + 0.3 * letter.isupper() for letter in text])
     if (widths > max_width).any():
         text = text[: (widths < max_width).sum()] + "…"
     families = {letter: _family_with(letter) for letter in text if letter.isprintable()}

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from toprank.designs.images import resized
+from toprank.designs.traits import background_colour
 from toprank.html import data_uri
 
 _MOSAIC_WIDTH = 2000
@@ -62,9 +63,11 @@ def enlarged(picture: Image.Image, width: int) -> Image.Image:
 
 def heat_map(icon: NDArray[np.uint8], occlusion: NDArray[np.float32]) -> Image.Image:
     """The icon in pale grey, and orange over the parts that raise its score most."""
-    heat = gaussian_filter(occlusion, 3)
+    # Painting out the background changes nothing, so a square's effect belongs to the ink in it.
+    ink = np.abs(icon.astype(np.int16) - background_colour(icon)).max(axis=2) > 12
     # Covering any part of a logo costs something, so the scale starts at the median.
-    heat = (heat - max(np.median(heat), 0)).clip(0)
+    floor = max(np.median(occlusion[ink]), 0) if ink.any() else 0
+    heat = gaussian_filter((occlusion - floor).clip(0) * ink, 2)
     heat = (heat / max(heat.max(), 1e-6))[..., None]
     grey = 110 + np.asarray(Image.fromarray(icon).convert("L"))[..., None] * (145 / 255)
     return Image.fromarray((grey * (1 - heat * (1 - _HEAT))).astype(np.uint8))
