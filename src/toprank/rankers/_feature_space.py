@@ -95,7 +95,9 @@ class FeatureSpace(Space):
         per_row = 10 * length + side * length / FLOPS_PER_READ * (1 if length == self.size else 60 * length / self.size)
         if n_used == n_active:
             per_row = 2 * per_row + 40 * side
-        return float(n_used * per_row + (side / FLOPS_PER_READ + 20) * side**2)
+        cost = float(n_used * per_row + (side / FLOPS_PER_READ + 20) * side**2)
+        # The Hessian is built in float64, while an approximate kernel's passes stay in float32.
+        return 3 * cost if self.approximate and self.rounded else cost
 
     def newton(self, loss: Loss, alpha: float, effort: int) -> Preconditioner:
         if min(loss.n_active, self.size) > MAX_FACTOR_SIZE:
