@@ -1,6 +1,7 @@
 """What the labelling page is told. A building that waits for its audit answer never has its rank sent."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from toprank.damage.audit.count import sentences
 from toprank.damage.labelling.queue import WATCHED_TOP, Card, LabelQueue, newly_in_top
 from toprank.damage.labelling.second_opinions import agreement
 from toprank.damage.labels.merging import LabelSet
+from toprank.damage.labels.store import Revision
 from toprank.damage.outputs.pictures import building_pictures, map_places
 from toprank.damage.outputs.table import BANDS, band_ends
 
@@ -36,14 +38,19 @@ def building(queue: LabelQueue, card: Card | None, auditing: bool) -> dict[str, 
 
 
 def state(queue: LabelQueue, auditing: bool) -> dict[str, Any]:
-    session, snapshot, behind = queue.session, queue.snapshot, queue.is_behind
-    labels = session.labels()
+    return _state(queue, auditing, queue.snapshot.number, queue.session.store.revision())
+
+
+@lru_cache(maxsize=2)
+def _state(queue: LabelQueue, auditing: bool, refit: int, revision: Revision) -> dict[str, Any]:
+    """Every tab asks for this more than once a second."""
+    session, snapshot, labels = queue.session, queue.snapshot, queue.session.labels()
     audit = session.audits.under_way(labels)
     found = None if audit else session.estimate(labels)
     disputed = np.flatnonzero(labels.disputed)[:_LISTED].tolist()
     return {
-        "refit": f"{id(queue)}-{snapshot.number}",
-        "refitting": behind,
+        "refit": f"{id(queue)}-{refit}",
+        "refitting": snapshot.revision != revision,
         "counts": labels.counts,
         "notes": [*snapshot.alarms, *session.state.notes(labels), *labels.notes],
         "agreement": agreement(labels),

@@ -5,9 +5,9 @@ Scores enter as normal scores of their ranks, on which a logistic slope of 0.4 i
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
-import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
@@ -117,10 +117,10 @@ def contradiction(labels: Values, model_selected: Mask, scores: Values, name: st
     used = ~np.isnan(labels + scores)
     if used.sum() < _MIN_LABELS or not (labels[used] == 1).any():
         return None
-    ranked = ~np.isnan(scores)
-    normal = np.zeros(len(scores))
-    normal[ranked] = scipy.special.ndtri((pd.Series(scores[ranked]).rank() - 0.5) / ranked.sum())
-    destroyed, intact = (normal[used & (labels == value)] for value in (1, 0))
+    ordered = np.sort(scores[~np.isnan(scores)])
+    ranks = (np.searchsorted(ordered, scores[used]) + np.searchsorted(ordered, scores[used], "right")) / 2
+    normal = scipy.special.ndtri(ranks / len(ordered))
+    destroyed, intact = normal[labels[used] == 1], normal[labels[used] == 0]
     # A file may hold any share of destroyed buildings by design, but the answers to our own suggestions may not.
     suggested = model_selected[used].mean() > 0.5
     right, swapped, unrelated = _evidence(destroyed, intact, _USUAL_INTERCEPT if suggested else _ANY_INTERCEPT)
@@ -130,10 +130,10 @@ def contradiction(labels: Values, model_selected: Mask, scores: Values, name: st
         right += _log_sum(_SLOPE_PRIOR + shifts * destroyed.sum() - len(destroyed) * shifts**2 / 2)
     if max(swapped, unrelated) - right < np.log(_MIN_BAYES_FACTOR):
         return None
-    reversed_ = swapped > unrelated if len(intact) else destroyed.mean() < -0.2
+    looks_swapped = swapped > unrelated if len(intact) else destroyed.mean() < -0.2
     seen, cause = (
         ("less damaged than", "1 and 0 may be swapped")
-        if reversed_
+        if looks_swapped
         else ("no more damaged than", "They may be matched to the wrong buildings, or be about another event")
     )
     return f"The labels {name} contradict the images: those marked destroyed look {seen} the others. {cause}."
@@ -145,13 +145,21 @@ def _evidence(destroyed: Values, intact: Values, intercept_prior: Values) -> tup
         np.bincount(np.searchsorted(_LEVELS[:-1], each), minlength=len(_LEVELS)) for each in (destroyed, intact)
     )
 
-    def evidence(ones: NDArray[np.intp], zeros: NDArray[np.intp], slopes: Values, prior: Values) -> float:
-        logits = _INTERCEPTS[:, None, None] + slopes[:, None] * _LEVELS
-        return _log_sum(logits @ ones - np.logaddexp(0, logits) @ (ones + zeros) + prior)
-
+    rising, flat = _log_probabilities()
     prior = intercept_prior[:, None] + _SLOPE_PRIOR
-    flat = evidence(hits, misses, np.zeros(1), intercept_prior[:, None])
-    return evidence(hits, misses, _SLOPES, prior), evidence(misses, hits, _SLOPES, prior), flat
+    return (
+        _log_sum(rising @ np.r_[hits, misses] + prior),
+        _log_sum(rising @ np.r_[misses, hits] + prior),
+        _log_sum(flat @ [len(destroyed), len(intact)] + intercept_prior),
+    )
+
+
+@cache
+def _log_probabilities() -> tuple[Values, Values]:
+    """Of "destroyed" and then of "intact": by intercept, slope and level, and by intercept alone."""
+    logits = _INTERCEPTS[:, None, None] + _SLOPES[:, None] * _LEVELS
+    log_expit = scipy.special.log_expit
+    return log_expit(np.concatenate([logits, -logits], axis=2)), log_expit(np.c_[_INTERCEPTS, -_INTERCEPTS])
 
 
 def _log_sum(logs: Values) -> float:
