@@ -205,7 +205,7 @@ def test_zips_and_tables_of_a_geopackage(village, load, tmp_path):
     both = tmp_path / "both.gpkg"
     for table, pixels in (("before", village.pre), ("after", village.post)):
         village.write(both, pixels, driver="GPKG", raster_table=table, tile_format="PNG", append_subdataset="YES")
-    shows_the_post_image(load(pre=f"GPKG:{both}:before", post=f"GPKG:{both}:after"), village)
+    shows_the_post_image(load(pre=f"GPKG:{both}:before", post=f"GPKG:{both}:After"), village)
     with pytest.raises(ToprankError, match=r"several rasters.*both\.gpkg:after"):
         load(post=both)
 

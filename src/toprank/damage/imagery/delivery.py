@@ -15,7 +15,7 @@ from rasterio.io import DatasetReader
 
 from toprank.damage.imagery.bands import UnknownBands, sample
 from toprank.damage.imagery.cloud_masks import NO_DETECTION, OLD_UDM_NAME, as_cloud_mask, check_some_is_clear, is_vector
-from toprank.damage.imagery.gdal import GDAL_SETTINGS, READ_ERRORS, open_raster
+from toprank.damage.imagery.gdal import GDAL_SETTINGS, READ_ERRORS, as_gdal_spells_it, open_raster
 from toprank.damage.imagery.raster_files import NotImagery, RasterFile, as_image, inspect_raster
 from toprank.damage.imagery.remote import pinned, strict_fetching
 from toprank.damage.imagery.scene import Role
@@ -129,7 +129,7 @@ def _open(delivery: Delivery, crs: str | None, source: Source) -> _Opened:
     is_searched = source.priority is not None
     try:
         with rasterio.Env(**GDAL_SETTINGS), ExitStack() as stack, strict_fetching():
-            path = pinned(source.path) if is_remote(source.path) else source.path
+            path = pinned(source.path) if is_remote(source.path) else as_gdal_spells_it(source.path)
             dataset = open_raster(path, stack)
             try:
                 return _classify(inspect_raster(dataset, source, path, crs, delivery.day), dataset, delivery.bands)

@@ -18,6 +18,7 @@ from rasterio.vrt import WarpedVRT
 
 from toprank.damage.imagery.remote import open_remote, strict_fetching
 from toprank.damage.sources.addresses import is_remote
+from toprank.damage.sources.files import SUBDATASET
 from toprank.damage.sources.web import FetchError
 from toprank.damage.sources.web_tiles import TileLayer
 
@@ -50,6 +51,15 @@ def open_raster(path: str, stack: ExitStack) -> DatasetReader:
     if dataset.transform.is_identity and dataset.gcps[0]:
         return stack.enter_context(WarpedVRT(dataset, src_crs=dataset.gcps[1], resampling=Resampling.bilinear))
     return dataset
+
+
+def as_gdal_spells_it(path: str) -> str:
+    """SQLite and QGIS ignore the letter case of a table's name, and GDAL does not."""
+    if not (parts := SUBDATASET.fullmatch(path)):
+        return path
+    with ExitStack() as stack:
+        names = open_raster(parts[2], stack).subdatasets
+    return next((str(name) for name in names if name.casefold() == path.casefold()), path)
 
 
 class _WarningWatcher(logging.LoggerAdapter[logging.Logger]):
