@@ -72,7 +72,7 @@ def test_a_downloaded_item_describes_the_files_beside_it(village, load, tmp_path
     assets = {name: {"href": f"{server.url}/x/a.b-{name}.tif"} for name in ("pan", "ms", "visual")}
     item = {"type": "Feature", "properties": {"datetime": "2030-06-14 08:00:00Z"}, "assets": assets}
     (tmp_path / "a.b.json").write_text(json.dumps(item))
-    for post in (tmp_path, tmp_path / "a.b.json"):
+    for post in (tmp_path, tmp_path / "a.b.json", tmp_path / "a.b-visual.tif", f"{tmp_path}/*.tif"):
         shows_the_post_image(loaded := load(post=post), village)
         assert loaded.post[0].date == "2030-06-14"
     assert not server.requests

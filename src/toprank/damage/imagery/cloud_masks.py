@@ -14,7 +14,6 @@ from rasterio.io import DatasetReader
 
 from toprank.damage.imagery.gdal import open_raster
 from toprank.damage.imagery.raster_files import RasterFile
-from toprank.damage.sources.addresses import file_name
 from toprank.damage.sources.source import Source, shared_start
 from toprank.damage.vectors import read_vector
 from toprank.errors import InputError
@@ -108,9 +107,8 @@ def owners(mask: Source, strip: str | None, outline: shapely.Geometry, groups: l
     """
 
     def closeness(file: RasterFile) -> tuple[bool, int, int]:
-        folders = [re.split(r"[/\\]", source.name)[:-1] for source in (mask, file.source)]
-        shared_name = shared_start(file_name(mask.path), file_name(file.source.path))
-        shared_folders = 0 if mask.named else shared_start(*folders)
+        shared_name = shared_start(mask.parts[-1], file.source.parts[-1])
+        shared_folders = 0 if mask.named else shared_start(mask.parts[:-1], file.source.parts[:-1])
         return bool(strip and file.strip == strip), shared_folders, max(shared_name, _MIN_SHARED_NAME - 1)
 
     close = {index: max(map(closeness, files)) for index, files in enumerate(groups)}

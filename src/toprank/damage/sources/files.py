@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -29,6 +30,7 @@ from toprank.progress import Progress, no_progress
 
 SUBDATASET = re.compile(r'([A-Z][A-Z0-9_]+:"?)(.+?\.\w+)("?:[^:]+)')
 """One raster of a file that holds several, as GDAL names it: GPKG:both.gpkg:after."""
+_MAX_ITEM_BYTES = 1_000_000
 _STAC_SUFFIXES = (".json", ".geojson")
 _MASK_VECTOR_SUFFIXES = (".gml", ".gpkg", ".geojson", ".shp")
 
@@ -48,6 +50,11 @@ class Expander:
         for spec in specs:
             for source in [spec] if isinstance(spec, Source) else self._expand(str(spec)):
                 sources.setdefault(source.path, source)
+        items_beside = cache(_items_by_asset)
+        for path, source in sources.items():
+            if not (source.taken or is_remote(path)) and (item := items_beside(Path(path).parent).get(Path(path).name)):
+                bands = item.band_names if file_name(item.path) == Path(path).name else ()
+                sources[path] = replace(source, taken=item.taken, strip=item.strip, band_names=bands)
         return list(sources.values())
 
     def _expand(self, spec: str) -> list[Source]:
@@ -176,6 +183,18 @@ def _open_zip(archive: Path) -> Iterator[zipfile.ZipFile]:
             yield opened
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot unpack {archive} ({error}). Download it again, or unpack it yourself.") from error
+
+
+def _items_by_asset(folder: Path) -> dict[str, Source]:
+    """For each file name that a STAC item in this folder offers, the item's picture, which carries its date."""
+    found: dict[str, Source] = {}
+    for file in folder.glob("*.json"):
+        with suppress(InputError, OSError):
+            for raw in stac.items_in(stac.read_local(str(file))) if file.stat().st_size < _MAX_ITEM_BYTES else []:
+                if (item := read_item(stac.Record(raw, str(file)))).image:
+                    linked = [href for href in item.assets if is_remote(href) or (folder / href).parent == folder]
+                    found |= dict.fromkeys((unquote(file_name(href)) for href in linked), item.image)
+    return found
 
 
 def _sources(item: ImageItem) -> list[Source]:

@@ -13,8 +13,6 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-import httpx2
-
 from toprank.damage.sources import web
 from toprank.damage.sources.addresses import as_http, digest, private_cache, unsigned
 from toprank.errors import InputError
@@ -221,6 +219,8 @@ class RemoteFile:
 
     def _fetch_from(self, start: int, end: int) -> int:
         """The position reached. A reply that is cut off is kept, and the next request resumes from there."""
+        import httpx2
+
         with web.stream(self._url, self._headers | {"Range": f"bytes={start}-{end - 1}"}) as reply:
             if reply.headers.get("etag", self._about.etag) != self._about.etag or (
                 not self._about.etag and reply.headers.get("last-modified") != self._about.modified

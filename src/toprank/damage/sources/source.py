@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 from toprank.damage.sources.addresses import file_name, without_secrets
 
@@ -36,6 +37,11 @@ class Source:
     """The folders of the delivery that hold it, outermost first."""
     priority: int | None = None
     """Set where a search of open data chose it. Lowest is best."""
+
+    @cached_property
+    def parts(self) -> list[str]:
+        """Its folders, then its own name."""
+        return [*re.split(r"[/\\]", self.name)[:-1], file_name(self.path)]
 
     @property
     def name(self) -> str:

@@ -3,9 +3,8 @@
 import warnings
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pystac
 import shapely
 
 from toprank.damage.sources.addresses import file_name, without_secrets
@@ -13,6 +12,9 @@ from toprank.damage.sources.geography import DEGREE_METRES, box
 from toprank.damage.sources.source import CLOUD_MASK_NAME, RASTER_SUFFIXES, Source
 from toprank.damage.sources.stac import NotStac, Record, resolve
 from toprank.errors import InputError
+
+if TYPE_CHECKING:
+    import pystac
 
 _ONE_BAND_ASSETS = {"coastal", "blue", "green", "yellow", "red", "rededge", "nir", "nir08", "nir09", "swir16", "swir22"}
 _NOT_PICTURES = {"thumbnail", "overview", "metadata", "data-mask", "water-mask", "saturation", "dem", "dsm", "dtm"}
@@ -43,6 +45,8 @@ class ImageItem:
 
 
 def read_item(record: Record) -> ImageItem:
+    import pystac
+
     try:
         return _read(record)
     except (pystac.STACError, pystac.STACTypeError, AttributeError, KeyError, TypeError, shapely.errors.ShapelyError):
@@ -54,6 +58,8 @@ def read_item(record: Record) -> ImageItem:
 
 
 def _read(record: Record) -> ImageItem:
+    import pystac
+
     # Items that people write by hand often lack what pystac insists on.
     stated = {name: value for name, value in (record.item.get("properties") or {}).items() if value is not None}
     time = stated.get("datetime") or stated.get("start_datetime")
@@ -105,7 +111,9 @@ def _number(facts: dict[str, Any], *names: str) -> float | None:
     return next((float(value) for value in values if isinstance(value, int | float) and value >= 0), None)
 
 
-def _assets(item: pystac.Item, base: str, taken: str | None, strip: str | None) -> tuple[Source | None, Source | None]:
+def _assets(
+    item: "pystac.Item", base: str, taken: str | None, strip: str | None
+) -> tuple[Source | None, Source | None]:
     images: list[tuple[tuple[bool, ...], Source]] = []
     masks: list[tuple[tuple[bool, ...], Source]] = []
     for key, asset in item.assets.items():

@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
-
-import httpx2
 
 from toprank import __version__
 from toprank.damage.sources.addresses import as_http, digest, private_cache, without_secrets
 from toprank.errors import InputError
 from toprank.io.files import write_bytes
+
+# Loaded on first use, since a run on local files has no need of it.
+if TYPE_CHECKING:
+    import httpx2
 
 Given = TypeVar("Given")
 Result = TypeVar("Result")
@@ -34,7 +36,7 @@ _GIVE_UP_SECONDS = 30
 _RETRYABLE = {408, 425, 429, 500, 502, 503, 504}
 _THREADS = 32
 
-_given_up: dict[str, tuple[float, str]] = {}
+_given_up: dict[str, tuple[float, str, bool]] = {}
 _not_before: dict[str, float] = {}
 _thread = threading.local()
 
@@ -75,14 +77,18 @@ def forget_failures() -> None:
 
 @cache
 def _certificates() -> Any:
+    import httpx2
+
     return httpx2.create_ssl_context()
 
 
 @contextmanager
 def stream(
     url: str, headers: Mapping[str, str], body: bytes | None = None, timeout: float | None = None
-) -> Iterator[httpx2.Response]:
+) -> Iterator["httpx2.Response"]:
     """One attempt, for a function that `retrying` calls."""
+    import httpx2
+
     if not hasattr(_thread, "client"):
         # One client a thread: a shared pool spends longer choosing a connection than using it.
         agent = {"User-Agent": f"toprank/{__version__}"}
@@ -112,9 +118,11 @@ def _retry_after(header: str) -> float:
 
 def retrying(url: str, attempt: Callable[[], Result], patient: bool = True) -> Result:
     """Where there is a kept copy to fall back on, one retry is enough."""
+    import httpx2
+
     host = urlsplit(url).netloc
-    for until, cause in (_given_up[key] for key in (host, url) if key in _given_up):
-        if time.monotonic() < until:
+    for until, cause, was_patient in (_given_up[key] for key in (host, url) if key in _given_up):
+        if time.monotonic() < until and (was_patient or not patient):
             raise FetchError(url, cause)
     for pause in (0, *BACK_OFF_SECONDS[: None if patient else 1]):
         time.sleep(max(pause, _not_before.get(host, 0) - time.monotonic()))
@@ -125,7 +133,7 @@ def retrying(url: str, attempt: Callable[[], Result], patient: bool = True) -> R
         except (httpx2.HTTPError, Retry) as error:
             cause = without_secrets(str(error)).rstrip(".") or type(error).__name__
             unreachable = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-    _given_up[host if unreachable else url] = time.monotonic() + _GIVE_UP_SECONDS, cause
+    _given_up[host if unreachable else url] = time.monotonic() + _GIVE_UP_SECONDS, cause, patient
     raise FetchError(url, cause)
 
 

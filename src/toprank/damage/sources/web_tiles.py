@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.damage.sources import web
-from toprank.damage.sources.addresses import digest, unsigned, without_secrets
+from toprank.damage.sources.addresses import digest, file_name, unsigned, without_secrets
 from toprank.errors import InputError
 from toprank.io.files import write_bytes
 from toprank.progress import Progress
@@ -131,6 +131,7 @@ def download_tiles(
     template = re.sub(r"\$?\{(-?[xyzs])\}", lambda name: f"{{{name[1].lower()}}}", template, flags=re.IGNORECASE)
     if "{z}" not in template:
         raise InputError(f"{without_secrets(template)} has no {{z}}. Write it as in .../{{z}}/{{x}}/{{y}}.png.")
+    name = re.sub(r"[^\w-]", "_", file_name(without_secrets(template).partition("{z}")[0])) or "tiles"
     best = _zoom_for(math.radians(float(np.median(boxes[:, 1]))))
     for zoom in (best, best - 1, best + 1, best - 2, best - 3):
         tiles = _tiles_near(boxes, zoom)
@@ -138,7 +139,7 @@ def download_tiles(
             raise InputError(
                 f"That takes over {_MAX_TILES:,} tiles of {without_secrets(template)}. Give a smaller `area`."
             )
-        folder = folder_for("tiles", digest(unsigned(template), zoom, tiles))
+        folder = folder_for("tiles", digest(unsigned(template), zoom, tiles)) / name
         step = f"Fetching tiles of zoom {zoom}, about {len(tiles) * _USUAL_TILE_BYTES / 1e6:,.1f} MB"
         progress(step, 0, len(tiles))
         found = 0
