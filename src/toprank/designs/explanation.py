@@ -60,7 +60,7 @@ def find_styles(
             # Words that fit the style, but few of the examples beside them, would only confuse.
             shares = np.minimum(traits[top[inside]].mean(axis=0), traits[examples].mean(axis=0))
             clearest = np.argsort(overall - shares)
-            names = [TRAITS[trait] for trait in clearest if shares[trait] >= max(overall[trait] + 0.1, 0.4)]
+            names = [TRAITS[trait] for trait in clearest if shares[trait] >= max(overall[trait] + 0.1, 0.3)]
             styles.append(Style(names[:_MAX_STYLE_TRAITS], examples, float(in_class), float(elsewhere)))
     return sorted(styles, key=lambda style: style.elsewhere - style.in_class)
 
