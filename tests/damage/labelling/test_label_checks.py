@@ -39,7 +39,7 @@ def test_labels_that_contradict_the_images_are_refused_before_anything_is_saved(
 def test_labels_that_are_insisted_on_are_used_under_an_alarm(town):
     sheet = WRONG["survey"](town)
     with pytest.raises(InputError, match="swapped"):
-        town.rank(buildings=town.footprints.merge(sheet), label_field="destroyed")
+        town.rank(buildings=town.footprints.merge(sheet, how="left"), label_field="destroyed")
     assert "swapped" in town.rank(labels=sheet, trust_labels=True).summary["alarms"][0]
     town.rank()
     import_labels(town.run, sheet, trust_labels=True)

@@ -59,8 +59,8 @@ class RunState:
     def notes(self, labels: LabelSet) -> list[str]:
         new = self.unlabelled_ground(labels)
         note = (
-            f"New ground with {new.sum():,} buildings has only {labels.done[new].sum()} labels. The labelling page "
-            f"and `toprank damage suggest` ask for labels there until it has {MIN_LABELS_ON_NEW_GROUND}."
+            f"New ground has {labels.done[new].sum()} of the {MIN_LABELS_ON_NEW_GROUND} labels that it needs. Until "
+            "then, the labelling page and `toprank damage suggest` ask for labels there."
         )
         return [note] if new.any() else []
 

@@ -3,7 +3,7 @@
 const DOUBLE_CLICK_MS = 500, GLANCE_MS = 250, SURPRISE_MS = 800, POLL_MS = 700;
 const NAME_KEY = `labeller:${settings.labeller}`, HISTORY_KEY = `history:${location.pathname}:${settings.edition}`;
 
-// A reload picks up what the page left as it leaving. A duplicate of an open tab finds nothing, so it can undo nothing.
+// A reload picks up what the page left behind. A duplicate of an open tab finds nothing, so it can undo nothing.
 const earlier = JSON.parse(sessionStorage.getItem(HISTORY_KEY) ?? "{}");
 sessionStorage.removeItem(HISTORY_KEY);
 const given = earlier.given ?? [];
