@@ -45,10 +45,12 @@ def _common(
 
 @app.command()
 def prefetch() -> None:
-    """Fetch the encoder's weights, so that everything works offline afterwards."""
-    from toprank.encoder import prefetch
+    """Fetch the encoders' weights, so that everything works offline afterwards."""
+    from toprank import encoder
+    from toprank.designs import dinov2
 
-    typer.echo(f"Ready to work offline. The encoder is in {prefetch()}")
+    typer.echo(f"`toprank damage` is ready to work offline. Its encoder is in {encoder.prefetch()}")
+    typer.echo(f"`toprank designs` is ready to work offline. Its encoder is in {dinov2.prefetch()}")
 
 
 def with_options(message: str) -> str:

@@ -1,6 +1,8 @@
 import json
 import logging
 import shutil
+import subprocess
+import sys
 
 import geopandas as gpd
 import numpy as np
@@ -188,7 +190,8 @@ def test_imagery_that_is_not_orthorectified_is_refused_for_that_reason(village, 
     sizes = {f"{axis}_{part}": 1 for axis in ("height", "lat", "long", "line", "samp") for part in ("off", "scale")}
     raw = village.write(tmp_path / "raw.tif", village.post, crs=None, transform=None, rpcs=RPC(**terms, **sizes))
     Image.new("RGB", (8, 8)).save(tmp_path / "browse.jpg")
-    for post in (raw, tmp_path):
+    nitf = village.write(tmp_path / "raw.ntf", village.post, crs=None, transform=None, driver="NITF")
+    for post in (raw, nitf, tmp_path):
         with pytest.raises(ToprankError, match="not orthorectified"):
             load(post=post)
 
@@ -286,3 +289,16 @@ def test_a_corrupt_jpeg_block_is_found_with_logging_off(village, load, tmp_path,
         assert PixelQuality.UNREADABLE in load(post=post).read()[1]
     finally:
         logging.disable(logging.NOTSET)
+
+
+def test_a_quoted_glob_reaches_the_command_whole_on_windows(tmp_path):
+    for name in ("a.tif", "b.tif"):
+        (tmp_path / name).touch()
+    script = """
+import os, types, typer.core
+from toprank.cli.main import main
+typer.core.os = types.SimpleNamespace(**vars(os) | {"name": "nt"})
+main()
+"""
+    arguments = [sys.executable, "-c", script, "damage", "find", "--date", "2030-06-10", "--area", "*.tif"]
+    assert "Got *.tif" in subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True).stderr

@@ -17,7 +17,9 @@ from rasterio import warp
 
 from toprank import ToprankError
 from toprank.damage.api.find import find_imagery
+from toprank.damage.features import BuildingFeatures
 from toprank.damage.imagery.area import read_area
+from toprank.damage.outputs.pictures import building_pictures
 
 QUAKE = "2030-06-10T01:17:00Z"
 NO_FILES = {"pre": None, "post": None, "buildings": None}
@@ -168,7 +170,12 @@ def test_from_an_event_to_a_ranking_and_again_offline(world, village, server, tm
     assert not server.asked_for("elsewhere")
     for name in ("pre.tif", "post.tif"):
         assert np.bincount(np.concatenate([each.sent for each in server.asked_for(name)]).astype(int)).max() == 1
+    assert table["intensity"].between(7.9, 8.1).all()
+    assert [source["kind"] for source in table.attrs["sources"]] == ["event", "footprints", "imagery", "imagery"]
     server.fault = lambda request: 503
+    asked = len(server.requests)
+    assert len(building_pictures(BuildingFeatures.open(tmp_path), range(len(table)))) == len(table)
+    assert len(server.requests) == asked
     again = village.rank(**options, out=tmp_path)
     pd.testing.assert_series_equal(again["score"], table["score"])
     assert "an earlier search" in " ".join(again.attrs["notes"])
