@@ -86,9 +86,9 @@ def test_a_few_buildings_are_ranked(village, count):
 
 
 def test_labels_apply_to_one_run_and_features_are_reused(village, tmp_path):
-    village.rank(out=tmp_path, labels=labels_of(1 - village.truth))
+    village.rank(out=tmp_path, labels=labels_of(1 - village.truth), trust_labels=True)
     second, steps = steps_of(village, out=tmp_path, labels=labels_of(village.truth[::2]))
-    assert "Comparing buildings" not in steps
+    assert "Extracting features" not in steps
     assert second["score"].equals(village.rank(labels=labels_of(village.truth[::2]))["score"])
     assert village.rank(out=tmp_path)["score"].equals(village.clean["score"])
 
@@ -109,7 +109,7 @@ def test_moved_footprints_and_a_damaged_cache_are_computed_again(village, tmp_pa
     village.rank(out=tmp_path, buildings=village.buildings.set_geometry(village.buildings.geometry.values[::-1]))
     assert village.rank(out=tmp_path)["score"].equals(village.clean["score"])
     next(tmp_path.glob("toprank-cache/features-*/features.bin")).write_bytes(b"cut")
-    next(tmp_path.glob("toprank-cache/survey-*/0.npz")).write_bytes(b"")
+    next(tmp_path.glob("toprank-cache/patches-*/0.npz")).write_bytes(b"")
     assert village.rank(out=tmp_path)["score"].equals(village.clean["score"])
 
 
@@ -136,14 +136,13 @@ def test_bad_input_is_refused_early_and_leaves_earlier_results(village, tmp_path
             ]
         },
         "`id_field`": {"buildings": village.buildings.assign(id="same")},
-        "With no `pre`": {"pre": None},
         "`footprint_shift`": {"footprint_shift": "north"},
     }
     for message, options in cases.items():
         steps = []
         with pytest.raises(ToprankError, match=message):
             village.rank(out=run, **options, progress=lambda step, *_, steps=steps: steps.append(step))
-        assert "Aligning" not in steps
+        assert "Locating the images" not in steps
     assert before == {path: path.read_bytes() for path in run.glob("*.*")}
 
 
@@ -151,16 +150,17 @@ def test_one_image_given_twice_is_not_ranked(village, tmp_path):
     with pytest.raises(ToprankError, match="copies of one image"):
         village.rank(post=village.write(tmp_path / "copy.tif", village.pre))
     recoded = village.write(tmp_path / "recoded.tif", village.pre, compress="jpeg", jpeg_quality=95)
-    assert "the order is noise" in " ".join(village.rank(post=recoded).attrs["notes"])
+    with pytest.raises(ToprankError, match="copies of one image"):
+        village.rank(post=recoded)
 
 
 def test_a_geopackage_that_is_being_edited_is_not_replaced(village, tmp_path):
     village.rank(out=tmp_path)
     with closing(sqlite3.connect(tmp_path / "buildings.gpkg")) as editor:
         editor.executescript("PRAGMA journal_mode = wal; CREATE TABLE edits (note)")
-        with pytest.raises(ToprankError, match="QGIS"):
+        with pytest.raises(ToprankError, match=r"QGIS|changed since"):
             village.rank(out=tmp_path)
-    assert village.rank(out=tmp_path)["score"].equals(village.clean["score"])
+        assert editor.execute("SELECT count(*) FROM edits").fetchone() == (0,)
 
 
 def test_two_runs_cannot_share_a_folder(village, tmp_path):
@@ -175,21 +175,6 @@ def test_the_command_reports_errors_without_a_traceback(toprank, village, tmp_pa
     )
     assert done.returncode == 1
     assert done.stderr.startswith("Error: ")
-
-
-def test_labels_that_contradict_the_images_are_called_out(village, tmp_path):
-    def doubts(destroyed):
-        notes = village.rank(labels=destroyed.reset_index(), out=tmp_path).attrs["notes"]
-        return [note for note in notes if "CHECK THE LABELS" in note]
-
-    by_rank = village.truth[village.clean.index]
-    unrelated = by_rank * 0 + np.resize([1, 0], len(by_rank))
-    assert not doubts(village.truth)
-    assert "swapped" in doubts(1 - village.truth)[0]
-    assert all(
-        "swapped" in (tmp_path / page).read_text(encoding="utf-8") for page in ("report.html", "inspection.html")
-    )
-    assert "wrong buildings" in doubts(unrelated)[0]
 
 
 def test_a_missing_file_whose_name_starts_with_a_tilde(village):

@@ -58,7 +58,7 @@ def test_the_file_holds_the_linear_heads_exactly_and_says_what_imagery_it_expect
     features, labels, path = first
     saved, [fitted] = SavedModel.load(path), Scorer(features).fit([labels], for_other_scenes=True)
     for name in ("paired", "post_only"):
-        for part in ("own", "context", "summaries", "evidence"):
+        for part in ("own", "context", "summaries", "effective_n"):
             values = getattr(getattr(fitted, name), part)
             np.testing.assert_allclose(getattr(getattr(saved.heads, name), part), values, rtol=1e-5, atol=1e-7)
     assert (saved.origin.pixel_size, saved.origin.bands, saved.origin.destroyed) == (0.5, "RGB", labels.sum())
@@ -85,10 +85,9 @@ def test_it_ranks_from_the_post_image_alone(model, second, tmp_path):
 
 def test_it_fills_in_where_the_pre_image_ends(first):
     features, labels, path = first
-    missing = np.arange(len(labels)) % 3 == 0
-    features = replace(features, buildings=features.buildings.assign(pre=features.buildings["pre"].mask(missing, -1)))
-    assert np.isnan(ranked(features).scores[missing]).all()
-    assert roc_auc_score(labels, ranked(features, model=path).scores) > 0.95
+    observations = features.observations.copy()
+    observations["pre"][features.parts.building % 3 == 0] = -1
+    assert roc_auc_score(labels, ranked(replace(features, observations=observations), model=path).scores) > 0.95
 
 
 def test_a_model_of_wrong_labels_does_not_overturn_the_scenes_own_ranking(first, tmp_path):
@@ -107,9 +106,15 @@ def test_labels_that_the_model_was_trained_on_feed_no_accuracy_figure(first):
 def test_unlike_imagery_is_refused(first):
     features, _, path = first
     coarse = tuple(replace(each, pixel_size=3.0) for each in features.scene.acquisitions)
-    for changes, message in (({"grey": True}, "is grey at 0.5 m"), ({"acquisitions": coarse}, "is RGB at 3 m")):
+    grey = features.observations.copy()
+    grey["is_grey"] = True
+    unlike = {
+        "is grey at 0.5 m": {"observations": grey},
+        "is RGB at 3 m": {"scene": replace(features.scene, acquisitions=coarse)},
+    }
+    for message, changes in unlike.items():
         with pytest.raises(InputError, match=f"expects RGB imagery at about 0.5 m.*{message}"):
-            ranked(replace(features, scene=replace(features.scene, **changes)), model=path)
+            ranked(replace(features, **changes), model=path)
 
 
 @pytest.mark.parametrize(
@@ -135,14 +140,14 @@ def test_a_damaged_file_is_refused(model, tmp_path, spoil):
     ("facts", "arrays", "message"),
     [
         ({"encoder": "resnet50"}, {}, "describes buildings differently"),
-        ({}, {"paired.own": np.zeros(7)}, "describes buildings differently"),
-        ({}, {"paired.evidence": np.array(np.nan)}, "missing or wrong"),
+        ({}, {"paired.own.post.wide.1": np.zeros(7)}, "describes buildings differently"),
+        ({}, {"paired.effective_n": np.array(np.nan)}, "missing or wrong"),
         ({"method": "cnn3d"}, {}, "missing or wrong"),
         ({"pixel_size": "small"}, {}, "missing or wrong"),
     ],
 )
 def test_a_sound_file_with_wrong_contents_is_refused(model, tmp_path, facts, arrays, message):
-    good_facts, good_arrays = read_model_file(model)
+    _, good_facts, good_arrays = read_model_file(model)
     write_model_file(tmp_path / "model", good_facts | facts, good_arrays | arrays)
     with pytest.raises(InputError, match=message):
         SavedModel.load(tmp_path / "model")
@@ -164,7 +169,7 @@ def test_options_that_cannot_work_are_refused_and_lose_nothing(first, tmp_path):
         (labels, {"save_model": notes}, "exists and is not a saved model"),
         (labels, {"save_model": tmp_path}, "is a folder"),
         (labels, {"save_model": path, "model": path}, "cannot go with `model`"),
-        (None, {"model": path, "name": "cnn3d"}, "holds a default model"),
+        (None, {"model": path, "method": "cnn3d"}, "holds a default model"),
         (None, {"model": tmp_path / "absent"}, "There is no file"),
     ):
         with pytest.raises(InputError, match=message):

@@ -30,8 +30,10 @@ def test_labels_and_their_audit(village, stored):
 @pytest.mark.parametrize("method", ["default", "cnn3d"])
 def test_saved_models(village, stored, method):
     then = pd.read_csv(stored / "scores.csv", index_col="id")[method]
-    now = village.rank(model=stored / f"{method}.toprank")["score"]
-    assert (now - then).abs().mean() < (village.clean["score"] - then).abs().mean() / 3
+    now = village.rank(model=stored / f"{method}.toprank")
+    assert village.auc(now) >= village.auc(then.to_frame("score"))
+    # What the model adds to the scene's own ranking points the way that it did.
+    assert (now["score"] - village.clean["score"]).corr(then - village.clean["score"]) > 0.3
 
 
 def test_collected_icons_and_an_analysis(stored):

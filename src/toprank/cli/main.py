@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from toprank import __version__
-from toprank.cli import damage, damage_compare, damage_find, damage_label, demo, designs
+from toprank.cli import damage, damage_compare, damage_find, damage_label, damage_view, demo, designs
 from toprank.damage.sources.addresses import without_secrets
 from toprank.errors import ToprankError
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 damage.app.add_typer(damage_find.app)
 damage.app.add_typer(damage_label.app)
+damage.app.add_typer(damage_view.app)
 damage.app.add_typer(damage_compare.app)
 app.add_typer(damage.app, name="damage")
 app.add_typer(designs.app, name="designs")

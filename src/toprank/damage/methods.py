@@ -1,6 +1,6 @@
 """Runs the chosen method on an analysed scene."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from toprank.damage.cnn3d import split
 from toprank.damage.cnn3d.model import train_cnn3d
 from toprank.damage.core import Values
 from toprank.damage.features import BuildingFeatures
+from toprank.damage.features.pooling import STAGES
 from toprank.damage.labels.merging import TrainingLabels
+from toprank.damage.ranking.config import RankingConfig
 from toprank.damage.ranking.cross_validation import MIN_OF_EACH, Accuracy, assess, spatial_folds
 from toprank.damage.ranking.scorer import Model, Scorer
 from toprank.damage.saved_model.container import check_writable
@@ -54,11 +56,6 @@ class Method:
             split.require_torch()
             split.require_pre(has_pre)
             split.require_labels(training.labels)
-        if not (has_pre or any_destroyed or self._saved):
-            raise InputError(
-                "With no `pre` there is no change to rank by. Give `pre`, `model`, or `labels` with some destroyed "
-                "buildings."
-            )
         if self.save_model is not None:
             if self._saved:
                 raise InputError(
@@ -68,6 +65,11 @@ class Method:
             if not any_destroyed:
                 raise InputError("`save_model` keeps what labels teach. Give `labels` with some destroyed buildings.")
             check_writable(Path(self.save_model))
+
+    @property
+    def stages(self) -> int:
+        """Of the encoder, which the features must come from."""
+        return self._saved.stages if self._saved else STAGES
 
     def rank(self, scorer: Scorer, training: TrainingLabels, progress: Progress) -> Ranking:
         labels = np.where(scorer.features.seen, training.labels, np.nan)
@@ -91,7 +93,7 @@ class Method:
     @property
     def _settings(self) -> dict[str, Any]:
         model = self._saved and {"file": Path(str(self.model)).name} | vars(self._saved.origin)
-        return {"method": self._method, "model": model}
+        return {"method": self._method, "model": model, "ranking": asdict(RankingConfig())}
 
     def _by_encoder(self, scorer: Scorer, labels: Values, testable: NDArray[np.bool_], progress: Progress) -> Ranking:
         features, saved, notes = scorer.features, self._saved, []
@@ -110,11 +112,6 @@ class Method:
         if saved:
             scores = combine(scorer, models, scores, saved, saved_scores(scorer, saved, progress))
         progress("Ranking", 1, 1)
-        if np.isnan(scores[:, 0]).all():
-            raise InputError(
-                "No pre imagery shows the buildings that the post imagery does. Check `pre`. To rank from the post "
-                "image alone, give `model`, or `labels` in which some buildings are destroyed but not all."
-            )
         if self.save_model is not None:
             _require_head(model := scorer.fit([labels], for_other_scenes=True)[0])
             SavedModel(Origin.of(features, labels), model).save(Path(self.save_model))
@@ -143,20 +140,19 @@ class Method:
         )
 
     def _basis(self, features: BuildingFeatures, labelled: int) -> str:
-        local = f"{labelled:,} labelled buildings" if labelled else "change between the images"
+        if labelled:
+            local = f"{labelled:,} labelled buildings"
+        else:
+            local = "change between the images" if features.paired.any() else "the post image alone"
         if not self._saved:
             return local if labelled else f"{local}, with no labels"
-        saved = f"a saved model of {self._saved.origin.destroyed + self._saved.origin.intact:,} labels"
-        return f"{local} and {saved}" if labelled or features.paired.any() else saved
+        return f"{local} and a saved model of {self._saved.origin.destroyed + self._saved.origin.intact:,} labels"
 
     def _by_new_network(self, scorer: Scorer, labels: Values, progress: Progress) -> Ranking:
         features = scorer.features
         planned = split.train_val_split(features, labels)
         cnn, chosen = train_cnn3d(features, planned, progress)
-        heads = Model()
-        if scorer.needs_post_only or self.save_model is not None:
-            given = labels[scorer.post_only.matrix.rows]
-            heads = Model(post_only=scorer.post_only.fit([given], linear_only=not scorer.needs_post_only)[0])
+        heads = Model(post_only=scorer.post_only.fit([labels], linear_only=not scorer.needs_post_only)[0])
         model = SavedModel(Origin.of(features, labels), heads, cnn)
         scores = saved_scores(scorer, model, progress)
         if self.save_model is not None:

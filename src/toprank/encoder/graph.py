@@ -5,6 +5,7 @@ pictures, then in integers. No user's picture takes part, so every machine gets 
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,25 @@ def build_model(weights: Weights) -> onnx.ModelProto:
     graph = _Graph(weights, ranges)
     stages = [graph.node("Transpose", [stage], f"{stage}.nhwc", perm=[0, 2, 3, 1]) for stage in _resnet(graph)]
     return graph.model(stages, TensorProto.UINT8)
+
+
+def for_inference(path: Path, stages: int) -> onnx.ModelProto:
+    """The model's first stages, with an input of 2 x 2 pixels as 12 channels.
+
+    The maps are the same, but ONNX Runtime has a direct convolution only for channels in fours.
+    """
+    whole = onnx.load(path)
+    outputs = [output.name for output in whole.graph.output[:stages]]
+    model = onnx.utils.Extractor(whole).extract_model(["images"], outputs)
+    stem = next(node for node in model.graph.node if node.op_type == "QLinearConv")
+    weights = next(each for each in model.graph.initializer if each.name == stem.input[3])
+    kernel = np.pad(numpy_helper.to_array(weights), [(0, 0), (0, 0), (1, 0), (1, 0)])
+    kernel = kernel.reshape(-1, 3, 4, 2, 4, 2).transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4)
+    weights.CopyFrom(numpy_helper.from_array(kernel, weights.name))
+    del stem.attribute[:]
+    stem.attribute.append(helper.make_attribute("pads", [2, 2, 1, 1]))
+    model.graph.input[0].type.tensor_type.shape.dim[3].dim_value = 12
+    return model
 
 
 def dead_leaves(count: int, size: int) -> NDArray[np.uint8]:

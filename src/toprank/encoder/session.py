@@ -19,18 +19,29 @@ STAGE_STRIDES = (4, 8, 16)
 
 
 class Encoder:
-    """Turns pictures into feature maps. One instance may be called from several threads."""
+    """Turns pictures into the feature maps of the first `stages`. One instance may be called from several threads."""
 
-    def __init__(self, threads: int = 1) -> None:
-        self._session = open_session(prefetch(), threads)
+    def __init__(self, threads: int = 1, stages: int = len(STAGE_STRIDES)) -> None:
+        path = prefetch().with_suffix(f".{stages}-stages.onnx")
+        if not path.exists():
+            from toprank.encoder.graph import for_inference
+
+            with atomic(path) as scratch:
+                scratch.write_bytes(for_inference(prefetch(), stages).SerializeToString())
+        self._session = open_session(path, threads)
 
     def __call__(self, images: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
         """RGB (batch, height, width, 3) to one map a stage: (batch, height / stride, width / stride, channels).
 
-        Each stage has its own arbitrary unit, with 0 for no response.
+        Height and width must be even. Each stage has its own arbitrary unit, with 0 for no response.
         Cell (i, j) is centred on pixel (i * stride, j * stride).
         """
-        maps: list[NDArray[np.uint8]] = self._session.run(None, {"images": images})
+        batch, height, width, _ = images.shape
+        # Seen as one item, two neighbouring pixels are moved several times faster than their six bytes.
+        pairs = images if images.strides[2:] == (3, 1) else images.copy()
+        pairs = pairs.reshape(batch, height // 2, 2, width // 2, 6).view("V6")
+        squares = np.ascontiguousarray(pairs.swapaxes(2, 3)).view(np.uint8).reshape(batch, height // 2, width // 2, 12)
+        maps: list[NDArray[np.uint8]] = self._session.run(None, {"images": squares})
         return maps
 
 

@@ -153,7 +153,7 @@ def test_without_a_pre_image_labels_rank_from_the_post_image(village, tmp_path):
     west = village.write(tmp_path / "pre.tif", village.pre[:, :, :500])
     unlabelled, labelled = village.rank(pre=west), village.rank(pre=west, labels=labels)
     east = village.column > 504
-    assert (unlabelled["status"][east] == "no pre image").all()
-    assert unlabelled["score"][east].isna().all()
+    assert (unlabelled["status"][east] == "post image only").all()
+    assert village.auc(unlabelled) > 0.95
     assert (labelled["status"][east] == "post image only").all()
     assert village.auc(labelled.drop(labels["id"])) > 0.95

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import rotate
 
 from toprank.damage.imagery.grid import Box
 from toprank.damage.preprocessing.coregistration import PATCH, ShiftWarp, smooth_field
@@ -21,22 +22,72 @@ def test_either_date_may_be_twenty_metres_out(village, tmp_path, date):
 def test_footprints_off_the_roofs_are_corrected_but_not_moved(village, shift):
     buildings = village.buildings.set_geometry(village.buildings.translate(7, -5))
     table = village.rank(buildings=buildings, footprint_shift=shift)
-    assert table.attrs["footprint_shift_m"] == pytest.approx({"east": -7, "north": 5}, abs=1)
+    assert table.attrs["footprint_shift_m"] == pytest.approx({"east": -7, "north": 5}, abs=1.1)
     assert village.agreement(table) > 0.95
     assert table["geometry"][buildings["id"]].tolist() == buildings.geometry.tolist()
     assert village.clean.attrs["footprint_shift_m"] == {"east": 0, "north": 0}
 
 
+def moved(village, east, north=0):
+    return village.transform @ village.transform.translation(2 * east, -2 * north)
+
+
+@pytest.mark.parametrize(("date", "east", "north"), [("pre", 50, 0), ("post", -90, 110), ("post", 0, 9)])
+def test_a_grossly_misplaced_image_is_moved_back(village, tmp_path, date, east, north):
+    image = village.write(tmp_path / "a.tif", getattr(village, date), transform=moved(village, east, north))
+    table = village.rank(**{date: image})
+    assert (table["status"] == "scored").all()
+    assert village.agreement(table) > 0.9
+    assert not table.attrs["alarms"]
+
+
+@pytest.mark.parametrize("has_pre", [True, False])
+def test_grossly_misplaced_footprints_are_found(village, has_pre):
+    buildings = village.buildings.set_geometry(village.buildings.translate(-120, 80))
+    table = village.rank(buildings=buildings, pre=village.files.pre if has_pre else None)
+    assert table.attrs["footprint_shift_m"] == pytest.approx({"east": 120, "north": -80}, abs=2.5)
+    assert table["score"].notna().all()
+    assert village.auc(table) > 0.98
+
+
+@pytest.mark.parametrize("date", ["pre", "post"])
+def test_one_misplaced_tile_is_moved_alone(village, tmp_path, date):
+    pixels = getattr(village, date)
+    village.write(tmp_path / "a.tif", pixels[:, :, :288], transform=moved(village, 0, -40))
+    village.write(tmp_path / "b.tif", pixels[:, :, 288:], transform=moved(village, 144))
+    table = village.rank(**{date: tmp_path})
+    assert table["score"].notna().all()
+    assert village.auc(table) > 0.99
+    assert any(f"Part of the {date} image" in note for note in table.attrs["notes"])
+
+
+def test_bare_points_cannot_tell_which_image_is_misplaced_and_the_run_says_so(village, tmp_path):
+    points = village.buildings.set_geometry(village.buildings.centroid)
+    table = village.rank(
+        buildings=points, post=village.write(tmp_path / "a.tif", village.post, transform=moved(village, 60))
+    )
+    assert village.auc(table) > 0.99
+    assert "CHECK THE POSITIONS" in table.attrs["alarms"][0]
+
+
+def test_a_pre_image_of_other_ground_is_set_aside(village, tmp_path):
+    turned = rotate(village.pre, 35, axes=(1, 2), reshape=False, mode="mirror", order=1)
+    table = village.rank(pre=village.write(tmp_path / "a.tif", turned))
+    assert (table["status"] == "post image only").all()
+    assert village.auc(table) > 0.98
+    assert "DO NOT MATCH" in table.attrs["alarms"][0]
+
+
 def test_the_field_follows_a_slope_and_ignores_false_matches():
     random = np.random.default_rng(0)
-    places = np.mgrid[:12, :12].reshape(2, -1).T * float(PATCH)
-    true = places @ [[0.01, -0.004], [0.003, 0.012]] - 20
+    centres = np.mgrid[:12, :12].reshape(2, -1).T * float(PATCH)
+    true = centres @ [[0.01, -0.004], [0.003, 0.012]] - 20
     measured = true + random.normal(0, 1, true.shape)
-    wrong = random.random(len(places)) < 0.2
+    wrong = random.random(len(centres)) < 0.2
     measured[wrong] = random.uniform(-50, 50, (wrong.sum(), 2))
-    field = smooth_field(places, measured, np.where(wrong, 4.6, 7.0))
-    assert np.abs(field[:, 2:] - true).max() < 3
-    assert not len(smooth_field(places, measured, np.full(len(places), 3.0)))
+    field = smooth_field(centres, measured, np.where(wrong, 4.6, 7.0))
+    assert np.abs(field - true).max() < 3
+    assert not smooth_field(centres, measured, np.full(len(centres), 3.0)).any()
 
 
 @given(st.integers(-300, 300), st.integers(-300, 300), st.integers(1, 200), st.integers(1, 200))

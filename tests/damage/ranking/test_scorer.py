@@ -51,13 +51,13 @@ def test_enough_labels_overrule_the_scene(ranked):
 
 def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, monkeypatch):
     _, scorer, truth = ranked
-    monkeypatch.setattr("toprank.damage.features.store._CHUNK_ROWS", 50)
+    monkeypatch.setattr("toprank.damage.ranking.feature_matrix._CHUNK_ROWS", 50)
     heads, members = scorer.paired, scorer.paired.matrix
-    (head,) = heads.fit([truth[members.rows]])
+    (head,) = heads.fit([truth])
     everyone = np.arange(len(members))
     features = members.standardised(everyone)
     context = features[members.neighbours].mean(axis=1)[:, : len(head.context)]
-    assert np.allclose(members.context(everyone, len(head.context)), context, atol=1e-4)
+    assert np.allclose(members.context(everyone), context, atol=1e-4)
     plain = features @ head.own + context @ head.context + heads._summaries @ head.summaries
     assert np.allclose(heads.apply([replace(head, examples={})])[:, 0], scale(plain.astype(float)), atol=1e-3)
 
@@ -65,13 +65,12 @@ def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, mon
 def test_the_kernel_is_that_of_the_distances_between_the_features():
     random = np.random.default_rng(0)
     features = (random.normal(size=(300, 40)) @ random.normal(size=(40, 500))).astype(np.float32)
-    summaries = 30 * random.normal(size=(300, 3)).astype(np.float32)
-    likeness = RbfKernel(features[:100], lambda axes: features @ axes, summaries)
-    squares = euclidean_distances(np.c_[features, summaries], squared=True)
+    kernel = RbfKernel(features[:100], lambda axes: features @ axes, len(features))
+    squares = euclidean_distances(features, squared=True)
     expected, members = np.exp(-2 * squares / squares.mean()), np.arange(0, 300, 7)
-    np.testing.assert_allclose(likeness.among(members), expected[np.ix_(members, members)], atol=1e-3)
+    np.testing.assert_allclose(kernel.among(members), expected[np.ix_(members, members)], atol=1e-3)
     coefficients = random.normal(size=(len(members), 2)).astype(np.float32)
-    np.testing.assert_allclose(likeness.times(members, coefficients), expected[:, members] @ coefficients, atol=1e-2)
+    np.testing.assert_allclose(kernel.times(members, coefficients), expected[:, members] @ coefficients, atol=1e-2)
 
 
 def test_labels_that_no_straight_cut_separates_are_learned(ranked):
@@ -79,12 +78,14 @@ def test_labels_that_no_straight_cut_separates_are_learned(ranked):
     heads = scorer.paired
     looks = PCA(1, random_state=0).fit_transform(heads.matrix.standardised(np.arange(len(heads.matrix))))[:, 0]
     middling = (np.abs(looks.argsort().argsort() / len(looks) - 0.5) < 0.2).astype(float)
-    (head,) = heads.fit([np.where(np.arange(len(looks)) % 2, middling, np.nan)])
+    labels = np.empty(len(looks))
+    labels[heads.buildings] = np.where(np.arange(len(looks)) % 2, middling, np.nan)
+    (head,) = heads.fit([labels])
     both, linear = heads.apply([head, replace(head, examples={})])[::2].T
     assert roc_auc_score(middling[::2], both) > roc_auc_score(middling[::2], linear)
 
 
-def test_teaching_on_a_sample_ranks_as_well(ranked, monkeypatch):
+def test_self_training_on_a_sample_ranks_as_well(ranked, monkeypatch):
     _, scorer, truth = ranked
     monkeypatch.setattr(feature_matrix, "SAMPLE_SIZE", 150)
     (scores,) = scores_from(Scorer(scorer.features), np.full(len(truth), np.nan))

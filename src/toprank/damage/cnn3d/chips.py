@@ -22,7 +22,6 @@ SIDE = 40
 MARGIN_METRES = 6
 """Around a footprint, since roofs lean away from it and rubble spills over it."""
 _LONGEST_SIDE = 1024
-_READ_TOGETHER = 512
 _NEIGHBOURHOOD = 1024
 T = TypeVar("T")
 
@@ -60,30 +59,21 @@ def over_chips(
 
 def _cut(features: BuildingFeatures, rows: NDArray[np.intp]) -> Chips:
     bounds = chip_bounds(features, rows)
-    images = features.buildings[["pre", "post"]].iloc[rows].to_numpy()
-    groups = [
-        members[(images[members] == pair).all(axis=1)]
-        for _, members in group_by_square(features.footprints.centres[rows], _READ_TOGETHER)
-        for pair in np.unique(images[members], axis=0)
-    ]
-    boxes = [_around(bounds[members]) for members in groups]
+    boxes = _around(bounds)
     chips = np.empty((len(rows), 2, SIDE, SIDE, 3), np.uint8)
-    for group, *views in features.views([rows[members[0]] for members in groups], boxes):
-        for member in groups[group]:
-            # Pillow's rounding depends on the picture's shape, so each building gets a picture of its own.
-            box = _around(bounds[[member]])
-            left, top, right, bottom = bounds[member] - np.tile(box.corner[::-1], 2)
-            for date, view in enumerate(views):
-                assert view is not None
-                picture = Image.fromarray(view.rgb[box.inside(boxes[group])])
-                resized = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, right, bottom))
-                chips[member, date] = np.asarray(resized)
+    for member, *windows in features.views(rows.tolist(), boxes):
+        left, top, right, bottom = bounds[member] - np.tile(boxes[member].corner[::-1], 2)
+        for date, window in enumerate(windows):
+            assert window is not None
+            resized = Image.fromarray(window.rgb).resize(
+                (SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, right, bottom)
+            )
+            chips[member, date] = np.asarray(resized)
     return chips
 
 
-def _around(bounds: NDArray[np.float64]) -> Box:
-    """The pixels that resizing these bounds draws on."""
+def _around(bounds: NDArray[np.float64]) -> list[Box]:
+    """The pixels that resizing each of these bounds draws on."""
     reach = 2 + 2 * (bounds[:, 2:] - bounds[:, :2]) / SIDE
-    left, top = map(int, np.floor((bounds[:, :2] - reach).min(axis=0)))
-    right, bottom = map(int, np.ceil((bounds[:, 2:] + reach).max(axis=0)))
-    return Box(top, left, bottom, right)
+    edges = np.hstack([np.floor(bounds[:, :2] - reach)[:, ::-1], np.ceil(bounds[:, 2:] + reach)[:, ::-1]])
+    return [Box(*each) for each in edges.astype(int).tolist()]

@@ -67,7 +67,7 @@ def _write(path: Path, acquisition: Acquisition, grid: Grid, box: Box) -> None:
     parts = math.ceil(grid.pixel_size / PIXEL_SIZE)
     with RasterReader(replace(grid, pixel_size=grid.pixel_size / parts)) as reader:
         values, ground = reader.mosaic(acquisition, Box(*(edge * parts for edge in box)))
-    values[:, ground > PixelQuality.CLOUD] = np.nan
+    values = np.where(ground > PixelQuality.CLOUD, np.float32(np.nan), values)
     shape = {"height": box.shape[0], "width": box.shape[1], "count": 3, "dtype": "float32"}
     with (
         atomic(path) as scratch,

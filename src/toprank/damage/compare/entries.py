@@ -43,10 +43,10 @@ def with_classifier(classifier: str, training: str) -> Entry:
     return Entry(f"{REFERENCE.name} + {classifier}, {training}", REFERENCE.features, classifier, training)
 
 
-DEFAULT = Entry("default", _ENCODER, "linear and Gaussian RankSVM", IMBALANCED)
-TOP_PUSH = Entry("default with TopPush", _ENCODER, "linear and Gaussian TopPush", IMBALANCED)
+DEFAULT = Entry("default", _ENCODER, "linear and RBF RankSVM", IMBALANCED)
+TOP_PUSH = Entry("default with TopPush", _ENCODER, "linear and RBF TopPush", IMBALANCED)
 CNN3D = Entry("cnn3d", REFERENCE.features, "RankSVM (exact)", IMBALANCED)
-NO_LABELS = Entry("default with no labels", _ENCODER, "self-taught", "none")
+NO_LABELS = Entry("default with no labels", _ENCODER, "self-training", "none")
 AREA = Entry("footprint area alone", "footprint area", "none", "none")
 
 TABLES = {

@@ -9,7 +9,7 @@ from toprank.damage.imagery.grid import CELL, Box, cells_near
 
 Cluster = tuple[Box, NDArray[np.intp]]
 
-_FULL_ENOUGH = 0.9
+_WASTED_SHARE = 0.1
 _PIXELS_A_CALL_COSTS = 8000
 _LOPSIDED_COST = 0.1
 
@@ -17,13 +17,14 @@ _LOPSIDED_COST = 0.1
 def cluster(centres: NDArray[np.float64], margin: int, largest_area: float = math.inf) -> list[Cluster]:
     """Boxes, each with the indices of the centres that it holds with at least this margin."""
     whole = Box.around(centres, margin)
-    needed = cells_near(centres, whole, margin // CELL)
+    needed = cells_near(centres, whole, math.ceil(margin / CELL))
 
     def cover(members: NDArray[np.intp]) -> tuple[float, list[Cluster]]:
         box = Box.around(centres[members], margin)
         fits = box.area <= largest_area
         as_one = box.area + _PIXELS_A_CALL_COSTS if fits else math.inf, [(box, members)]
-        if len(members) == 1 or (fits and needed[box.inside(whole, CELL)].mean() >= _FULL_ENOUGH):
+        waste = np.count_nonzero(~needed[box.inside(whole, CELL)]) * CELL**2
+        if len(members) == 1 or (fits and waste <= max(_WASTED_SHARE * box.area, _PIXELS_A_CALL_COSTS)):
             return as_one
         first, second = (cover(members[half]) for half in _best_cut(centres[members], margin))
         return as_one if as_one[0] <= first[0] + second[0] else (first[0] + second[0], first[1] + second[1])

@@ -1,7 +1,7 @@
-"""The second pass, one window at a time: choose each building's images, encode them, and pool."""
+"""One window at a time: choose each building's images, encode them, and pool."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,25 @@ from numpy.typing import NDArray
 from rasterio import features as raster_features
 
 from toprank.damage.features.clusters import cluster
-from toprank.damage.features.pooling import FEATURES, STAGES, gaussian_weights, pool
+from toprank.damage.features.pooling import (
+    REACH,
+    STAGES,
+    FeatureLayout,
+    Floats,
+    Maps,
+    around,
+    correlations,
+    gaussian_weights,
+    pool,
+)
 from toprank.damage.imagery.grid import CELL, Box, cells_near
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
-from toprank.damage.imagery.scene import Scene
+from toprank.damage.imagery.scene import Role, Scene
 from toprank.damage.preprocessing.clouds import CLOUD_MARGIN, BuiltCells
-from toprank.damage.preprocessing.coregistration import shifts_at
+from toprank.damage.preprocessing.copies import is_copy
+from toprank.damage.preprocessing.coregistration import PATCH, shifts_at
 from toprank.damage.preprocessing.image_windows import TARGET_MEAN, ImageWindow, read_windows
-from toprank.encoder import STAGE_STRIDES, Encoder
+from toprank.encoder import Encoder
 
 WINDOW = 2048
 LARGE_ROOF = 3 * CELL
@@ -28,129 +39,161 @@ OBSERVATION = np.dtype(
     [
         ("pre", np.int16),
         ("post", np.int16),
-        ("pre_ground", np.uint8),
-        ("post_ground", np.uint8),
-        ("moments", np.float32, (len(STAGES), 3)),
+        ("quality", np.uint8),
+        ("is_old_image", bool),
+        ("is_unmatched", bool),
+        ("is_grey", bool),
+        ("moments", np.float32, (STAGES, 3)),
     ]
 )
+"""Of one part of a building: the acquisitions used, what the post imagery shows there, and how the dates compare."""
 
-_CONTEXT = 2 * CELL
 # Larger pictures fall out of the processor's cache, which costs more than their thinner margins save.
 _LARGEST_ENCODED = 1280**2
 _MAX_CLOUD = 0.2
 _MIN_SEEN, _ENOUGH_SEEN = 0.05, 0.97
+_QUALITY_STEP = 8
+_SUSPICIOUSLY_ALIKE = 0.65
+"""A correlation of features that few buildings reach between two real acquisitions."""
 
 
 @dataclass(frozen=True)
 class WindowJob:
     scene: Scene
+    layout: FeatureLayout
     window: Box
     centres: NDArray[np.float64]
     sizes: NDArray[np.float64]
     large_roofs: NDArray[np.object_]
-    """The footprints, in (column, row) pixels, that are wide enough to be taken for cloud."""
 
 
 def encode_window(job: WindowJob) -> dict[str, NDArray[Any]]:
-    """Each building's finding and features, the analysed ground as WKB in metres, and the files that failed."""
-    scene = job.scene
-    findings = np.zeros(len(job.centres), OBSERVATION)
-    features = np.zeros((len(job.centres), FEATURES), np.uint8)
+    """Each part's observation and features, the analysed ground as WKB in metres, and the files that failed."""
+    observations = np.zeros(len(job.centres), OBSERVATION)
+    features = np.zeros((len(job.centres), job.layout.width), np.uint8)
     analysed = np.zeros((WINDOW // CELL, WINDOW // CELL), bool)
-    with RasterReader(scene.grid) as reader:
+    with RasterReader(job.scene.grid) as reader:
         for box, members in cluster(job.centres, CLOUD_MARGIN):
-            built = BuiltCells(cells_near(job.centres[members], box, reach=0), _roof_cells(job.large_roofs, box))
-            views = read_windows(reader, scene, box, built)
-            centres, sizes = job.centres[members] - box.corner, job.sizes[members]
-            for role in ("pre", "post"):
-                offered = {
-                    index: (views[index], shifts_at(scene.acquisitions[index].shifts, job.centres[members]))
-                    for index in scene.preferred(role)
-                    if index in views
-                }
-                findings[role][members], findings[f"{role}_ground"][members] = _choose(offered, centres, sizes)
-            pairs = np.c_[findings["pre"], findings["post"]][members]
-            for pre, post in np.unique(pairs[pairs[:, 1] != NONE], axis=0):
-                alike = (pairs == (pre, post)).all(axis=1)
-                encoded = _encode(views[post], views.get(pre), centres[alike], sizes[alike])
-                features[members[alike]], findings["moments"][members[alike]] = encoded
+            built = BuiltCells(box, job.centres[members], job.large_roofs)
+            windows = read_windows(reader, job.scene, box, built)
+            observations[members], features[members] = _observe(job, windows, box, members)
             if part := box.overlap(job.window):
-                seen = _seen_cells(views, scene, box)
-                analysed[part.inside(job.window, CELL)] |= seen[part.inside(box, CELL)]
+                analysed[part.inside(job.window, CELL)] |= _seen_cells(windows, job.scene, box)[part.inside(box, CELL)]
+    is_seen = observations["post"] != NONE
+    analysed &= ~cells_near(job.centres[observations["is_old_image"] & ~is_seen], job.window, reach=3)
     cells = ((job.centres - job.window.corner) // CELL).astype(int)
-    analysed[cells[:, 0], cells[:, 1]] = False
-    analysed[*cells[findings["post"] != NONE].T] = True
+    analysed[*cells.T] = False
+    analysed[*cells[is_seen].T] = True
     return {
-        "findings": findings,
+        "observations": observations,
         "features": features,
         "analysed": _outline(analysed, job),
         "failures": reader.failures,
     }
 
 
-def _roof_cells(shapes: NDArray[np.object_], box: Box) -> NDArray[np.bool_]:
-    rows, columns = np.mgrid[box.top : box.bottom : CELL, box.left : box.right : CELL] + CELL / 2
-    roofs = np.zeros(rows.shape, bool)
-    for shape, (left, top, right, bottom) in zip(shapes, shapely.bounds(shapes), strict=True):
-        if part := Box.around(np.array([[top, left], [bottom, right]]), 0).overlap(box):
-            cells = part.inside(box, CELL)
-            roofs[cells] |= shapely.intersects_xy(shape, columns[cells], rows[cells])
-    return roofs
+def _observe(
+    job: WindowJob, windows: dict[int, ImageWindow], box: Box, members: NDArray[np.intp]
+) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
+    scene, centres, sizes = job.scene, job.centres[members] - box.corner, job.sizes[members]
+    found, features = np.zeros(len(members), OBSERVATION), np.zeros((len(members), job.layout.width), np.uint8)
+    found["quality"] = PixelQuality.OUTSIDE
+    shown: dict[Role, dict[int, NDArray[np.float64]]] = {"pre": {}, "post": {}}
+    for role, shares in shown.items():
+        for index in filter(windows.__contains__, scene.preferred(role)):
+            acquisition = scene.acquisitions[index]
+            shifts = shifts_at(acquisition.shifts, job.centres[members])
+            shares[index], quality = _visible_share(windows[index].ground, centres, sizes, shifts)
+            if role == "post":
+                found["quality"] = np.minimum(found["quality"], quality)
+            elif len(acquisition.unmatched):
+                unmatched = (
+                    (job.centres[members, None] // PATCH == acquisition.unmatched // PATCH).all(axis=2).any(axis=1)
+                )
+                found["is_unmatched"] |= unmatched & (shares[index] > 0)
+                shares[index][unmatched] = 0
+
+    found["pre"], waiting = _clearest(shown["pre"], len(members)), np.ones(len(members), bool)
+    while waiting.any():
+        found["post"][waiting] = _clearest(shown["post"], len(members))[waiting]
+        copied = np.zeros(len(members), bool)
+        pairs = np.column_stack([found["pre"], found["post"]])
+        for pre, post in np.unique(pairs[waiting & (found["post"] != NONE)], axis=0).tolist():
+            alike = waiting & (pairs == (pre, post)).all(axis=1)
+            used: dict[Role, int] = {"post": post} if pre == NONE else {"post": post, "pre": pre}
+            found["is_grey"][alike] = is_grey = any(scene.acquisitions[index].grey for index in used.values())
+            dates = {role: windows[index] for role, index in used.items()}
+            features[alike], found["moments"][alike] = _encode(dates, is_grey, job.layout, centres[alike], sizes[alike])
+            if "pre" in dates:
+                suspects = correlations(found["moments"][alike]).mean(axis=1) > _SUSPICIOUSLY_ALIKE
+                copied[alike] = is_copy(dates["pre"].rgb, dates["post"].rgb, centres[alike], suspects)
+        # Where the post image turns out to be a copy of the old one, the next best is tried.
+        waiting = copied
+        found["is_old_image"] |= waiting
+        for index, shares_seen in shown["post"].items():
+            shares_seen[waiting & (found["post"] == index)] = 0
+    return found, features
 
 
-def _choose(
-    views: dict[int, tuple[ImageWindow, NDArray[np.float64]]], centres: NDArray[np.float64], sizes: NDArray[np.float64]
-) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
-    """For each building, the first view that shows it whole or else the one that shows most, and why if none does."""
-    chosen = np.full(len(centres), NONE, np.int16)
-    reason = np.full(len(centres), PixelQuality.OUTSIDE, np.uint8)
-    best = np.full(len(centres), -1.0)
-    stride = STAGE_STRIDES[0]
-    for index, (view, shifts) in views.items():
-        ground, as_delivered = (view.ground[*at.astype(int).T] for at in (centres, centres - shifts.clip(-80, 80)))
-        cells = view.ground[::stride, ::stride]
-        weights = gaussian_weights(centres, sizes, cells.shape, stride)
-        seen, cloud = (
-            weights @ (cells == kind).ravel().astype(np.float32) for kind in (PixelQuality.SEEN, PixelQuality.CLOUD)
-        )
-        # A small correction must not cost a building at the image's edge its score.
-        ground[(ground >= PixelQuality.NO_DATA) & (as_delivered == PixelQuality.SEEN) & (seen > _MIN_SEEN)] = (
-            PixelQuality.SEEN
-        )
-        ground[(ground == PixelQuality.SEEN) & (cloud > _MAX_CLOUD)] = PixelQuality.CLOUD
-        seen = np.minimum(seen, _ENOUGH_SEEN)
-        better = (ground == PixelQuality.SEEN) & (seen > best)
-        chosen[better], best[better] = index, seen[better]
-        np.minimum(reason, ground, out=reason)
-    return chosen, reason
+def _visible_share(
+    quality: NDArray[np.uint8], centres: NDArray[np.float64], sizes: NDArray[np.float64], shifts: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    """How much of each building shows, or 0 where it cannot be judged, and the quality at its centre."""
+    at_centre, as_delivered = (quality[*at.astype(int).T] for at in (centres, centres - shifts.clip(-REACH, REACH)))
+    cells = quality[::_QUALITY_STEP, ::_QUALITY_STEP]
+    if not cells.any():
+        return np.where(at_centre == PixelQuality.SEEN, _ENOUGH_SEEN, 0), at_centre
+    weights, nearby = (
+        gaussian_weights(centres, sizes, np.ones(1, bool), _QUALITY_STEP),
+        around(cells, centres, _QUALITY_STEP),
+    )
+    seen, cloud = ((weights * (nearby == kind)).sum(axis=(1, 2)) for kind in (PixelQuality.SEEN, PixelQuality.CLOUD))
+    # A small correction must not cost a building at the image's edge its score.
+    at_centre[(at_centre >= PixelQuality.NO_DATA) & (as_delivered == PixelQuality.SEEN) & (seen > _MIN_SEEN)] = (
+        PixelQuality.SEEN
+    )
+    at_centre[(at_centre == PixelQuality.SEEN) & (cloud > _MAX_CLOUD)] = PixelQuality.CLOUD
+    return np.where(at_centre == PixelQuality.SEEN, np.clip(seen, 1e-3, _ENOUGH_SEEN, dtype=float), 0), at_centre
+
+
+def _clearest(shares: dict[int, NDArray[np.float64]], count: int) -> NDArray[np.intp]:
+    """For each building, the first acquisition that shows it whole, or else the one that shows most of it."""
+    return np.asarray(np.array([NONE, *shares])[np.argmax([np.zeros(count), *shares.values()], axis=0)])
 
 
 def _encode(
-    post: ImageWindow, pre: ImageWindow | None, centres: NDArray[np.float64], sizes: NDArray[np.float64]
-) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    whole = Box(0, 0, *post.ground.shape)
-    views = [post] if pre is None else [post, pre]
-    features = np.empty((len(centres), FEATURES), np.uint8)
-    moments = np.empty((len(centres), len(STAGES), 3), np.float32)
-    for box, members in cluster(centres, _CONTEXT, _LARGEST_ENCODED):
-        seen = np.all([view.ground[box.inside(whole)] == PixelQuality.SEEN for view in views], axis=0)
-        hidden = np.divmod(np.flatnonzero(~seen), seen.shape[1])
-        maps = []
-        for view in views:
-            pixels = view.rgb[box.inside(whole)].copy()
-            # What one date does not show is hidden in both, so that it is no change.
-            pixels[hidden] = TARGET_MEAN
-            maps.append(shared_encoder()(pixels[None]))
-        features[members], moments[members] = pool(
-            maps[0], maps[1] if pre else None, seen, centres[members] - box.corner, sizes[members]
-        )
+    dates: dict[Role, ImageWindow],
+    is_grey: bool,
+    layout: FeatureLayout,
+    centres: NDArray[np.float64],
+    sizes: NDArray[np.float64],
+) -> tuple[NDArray[np.uint8], Floats]:
+    whole = Box(0, 0, *dates["post"].ground.shape)
+    features = np.empty((len(centres), layout.width), np.uint8)
+    moments = np.empty((len(centres), STAGES, 3), np.float32)
+    for box, members in cluster(centres, REACH, _LARGEST_ENCODED):
+        parts = {role: window[box.inside(whole)] for role, window in dates.items()}
+        visible = reduce(np.maximum, (part.ground for part in parts.values())) == PixelQuality.SEEN
+        maps: dict[Role, Maps] = {}
+        for role, part in parts.items():
+            pixels = in_grey(part.rgb) if is_grey else part.rgb
+            if not visible.all():
+                # What one date does not show is hidden in both, so that it is no change.
+                pixels = pixels.copy()
+                pixels[np.divmod(np.flatnonzero(~visible), visible.shape[1])] = TARGET_MEAN
+            maps[role] = [stage[0] for stage in shared_encoder(layout.stages)(pixels[None])]
+        features[members], moments[members] = pool(maps, visible, centres[members] - box.corner, sizes[members])
     return features, moments
 
 
-def _seen_cells(views: dict[int, ImageWindow], scene: Scene, box: Box) -> NDArray[np.bool_]:
+def in_grey(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.asarray(rgb.sum(axis=-1, keepdims=True, dtype=np.uint16) // 3, np.uint8).repeat(3, axis=-1)
+
+
+def _seen_cells(windows: dict[int, ImageWindow], scene: Scene, box: Box) -> NDArray[np.bool_]:
     seen = np.zeros(np.array(box.shape) // CELL, bool)
-    for index in views.keys() & scene.preferred("post"):
-        seen |= views[index].ground[CELL // 2 :: CELL, CELL // 2 :: CELL] == PixelQuality.SEEN
+    for index in windows.keys() & scene.preferred("post"):
+        seen |= windows[index].ground[CELL // 2 :: CELL, CELL // 2 :: CELL] == PixelQuality.SEEN
     return seen
 
 
@@ -161,5 +204,5 @@ def _outline(cells: NDArray[np.bool_], job: WindowJob) -> NDArray[np.uint8]:
 
 
 @cache
-def shared_encoder() -> Encoder:
-    return Encoder()
+def shared_encoder(stages: int) -> Encoder:
+    return Encoder(stages=stages)

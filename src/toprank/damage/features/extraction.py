@@ -1,225 +1,133 @@
-"""The passes over the imagery: survey it, encode it, and draw its overview."""
-
-import io
-from dataclasses import dataclass
+"""Feature extraction: from the loaded inputs to a status and a feature vector for each building. No label is seen."""
 
 import numpy as np
 import pandas as pd
 import rasterio
 import shapely
 from numpy.typing import NDArray
-from PIL import Image
 
 from toprank.damage.core import Status
-from toprank.damage.execution.checkpoints import Arrays, checkpointed_map, forget
-from toprank.damage.execution.executors import Workers, open_workers
-from toprank.damage.features.building_features import BuildingFeatures, Overview
-from toprank.damage.features.encoding import (
-    LARGE_ROOF,
-    NONE,
-    OBSERVATION,
-    WINDOW,
-    WindowJob,
-    encode_window,
-    shared_encoder,
-)
-from toprank.damage.features.overview import BLANK, plan_overview, read_overview
+from toprank.damage.execution.executors import open_workers
+from toprank.damage.features import input_checks
+from toprank.damage.features.building_features import BuildingFeatures
+from toprank.damage.features.encoding import NONE, OBSERVATION
+from toprank.damage.features.parts import Parts
+from toprank.damage.features.passes import Passes
 from toprank.damage.features.pixel_footprints import PixelFootprints, locate
-from toprank.damage.features.store import FeatureStore
-from toprank.damage.imagery.catalogue import place
+from toprank.damage.features.pooling import STAGES, FeatureLayout
 from toprank.damage.imagery.gdal import GDAL_SETTINGS
-from toprank.damage.imagery.grid import PIXEL_SIZE, Box, group_by_square
+from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.reader import PixelQuality
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.inputs import LoadedInputs
-from toprank.damage.preprocessing.clouds import CLOUD_MARGIN
-from toprank.damage.preprocessing.corrections import estimate_corrections
-from toprank.damage.preprocessing.image_windows import SURROUNDINGS
-from toprank.damage.preprocessing.patch_statistics import PatchJob, patch_statistics
+from toprank.damage.preprocessing.coarse_offsets import MAX_OFFSET, Offsets
+from toprank.damage.preprocessing.coregistration import shifts_at
 from toprank.damage.workspace import Workspace
-from toprank.encoder import ENCODER_VERSION, prefetch
-from toprank.errors import InputError
+from toprank.encoder import prefetch
 from toprank.progress import Progress
 
-CACHE_VERSION = "2"
-"""Raise this whenever the same inputs would give other features."""
 _EAST_NORTH = np.array([[0, -1], [1, 0]]) * PIXEL_SIZE
 """Turns (down, right) pixels into (east, north) metres."""
-_UNCHANGED, _IDENTICAL = 0.9, 0.9999
-_POST_STATUS = [Status.SCORED, Status.CLOUD, Status.UNREADABLE, Status.NO_DATA, Status.OUTSIDE]
-_PRE_STATUS = [Status.SCORED, Status.PRE_CLOUD, Status.PRE_UNREADABLE, Status.PRE_NO_DATA, Status.NO_PRE]
+_STATUS_OF_QUALITY = {
+    PixelQuality.CLOUD: Status.CLOUD,
+    PixelQuality.UNREADABLE: Status.UNREADABLE,
+    PixelQuality.NO_DATA: Status.NO_DATA,
+}
 
 
-def extract(loaded: LoadedInputs, workspace: Workspace, progress: Progress) -> BuildingFeatures:
-    """Co-register the imagery, encode it and pool a feature vector for each building. No label is seen."""
-    # GDAL's cache limit is global, and without this each thread would lift it again as it finished.
-    with open_workers(loaded.inputs.scheduler) as workers, rasterio.Env(**GDAL_SETTINGS):
-        return _extract(loaded, workspace, workers, progress)
-
-
-def _extract(loaded: LoadedInputs, workspace: Workspace, workers: Workers, progress: Progress) -> BuildingFeatures:
-    catalogue, given, footprint_shift = loaded.catalogue, loaded.footprints, loaded.footprint_shift
-    footprints, places = locate(given.shapes, catalogue.scene.grid)
-    if footprint_shift is not None:
-        footprints = footprints.moved(np.array(footprint_shift) @ np.linalg.inv(_EAST_NORTH))
-    if not _is_covered(catalogue.scene, footprints).any():
-        known = places[np.isfinite(places).all(axis=1)]
-        where = f"near {place(shapely.Point(np.median(known, axis=0)))}" if len(known) else "without usable geometry"
-        raise InputError(
-            f"The buildings do not overlap the imagery: they are {where}, and the imagery is near "
-            f"{place(catalogue.extent)}. Check the files and their CRS."
-        )
+def extract(loaded: LoadedInputs, workspace: Workspace, progress: Progress, stages: int = STAGES) -> BuildingFeatures:
+    scene, layout = loaded.catalogue.scene, FeatureLayout(stages)
+    footprints, degrees = locate(loaded.footprints.shapes, scene.grid)
+    given_shift = (0.0, 0.0) if loaded.inputs.ranks_cells else loaded.footprint_shift
+    footprints = footprints.moved(np.array(given_shift or (0, 0)) @ np.linalg.inv(_EAST_NORTH))
+    if not _is_covered(scene, footprints.centres).any():
+        raise input_checks.no_overlap(degrees, loaded.catalogue.extent)
     prefetch()
 
-    passes = _Passes(workspace, workers, progress, set())
-    scene, offset = passes.survey(catalogue.scene, footprints)
-    notes = list(catalogue.notes)
-    if footprint_shift is None:
-        footprints = footprints.moved(offset)
-        east, north = (offset @ _EAST_NORTH + 0.0).tolist()
-        footprint_shift = (east, north)
-        if offset.any():
-            notes.append(
-                f"The footprints sit off the roofs, which were looked for {east:g} m east and {north:g} m north of "
-                f"them. The outputs keep the footprints as given. --footprint-shift 0,0 turns this off."
-            )
-    store, findings, slots, area = passes.encode(scene, footprints)
-    status = _status(scene, findings, is_placed=~shapely.is_missing(footprints.shapes))
-    if (findings["post"] == NONE).all():
-        reasons = ", ".join(f"{count:,} {name}" for name, count in pd.Series(status).value_counts().items())
-        files = "".join(f" Could not read {path}." for path in sorted(passes.failures)[:3])
-        raise InputError(f"The post imagery shows none of the buildings ({reasons}).{files} Check it and its masks.")
-    notes += [f"Part of {path} could not be read. Fetch it again and rerun." for path in sorted(passes.failures)]
-    notes += _check_dates_differ(findings)
-    buildings = pd.DataFrame(
-        {
-            "id": given.ids,
-            "longitude": places[:, 0],
-            "latitude": places[:, 1],
-            "status": pd.Categorical(status),
-            "pre": findings["pre"],
-            "post": findings["post"],
-            "slot": slots,
-        }
-    )
-    overview = passes.overview(scene, footprints.centres[slots != NONE])
-    moments = np.ascontiguousarray(findings["moments"])
-    return BuildingFeatures(
-        store.path.parent, scene, buildings, footprints, moments, overview, area, footprint_shift, notes
-    )
-
-
-def _check_dates_differ(findings: NDArray[np.void]) -> list[str]:
-    """Between two real acquisitions, some building always looks different."""
-    post, pre, shared = findings["moments"][(findings["pre"] != NONE) & (findings["post"] != NONE), 0].T
-    least_alike = (shared / np.sqrt(np.maximum(post * pre, 1))).min() if len(shared) else 0
-    advice = "Check that --pre and --post are not copies of one image."
-    if least_alike > _IDENTICAL:
-        raise InputError(f"Every building looks exactly the same on both dates. {advice}")
-    return [f"No building has changed noticeably, so the order is noise. {advice}"] * bool(least_alike > _UNCHANGED)
-
-
-def _is_covered(scene: Scene, footprints: PixelFootprints) -> NDArray[np.bool_]:
-    """Whether each centre lies within the bounds of a post tile."""
-    bounds = np.concatenate([scene.acquisitions[index].tile_bounds for index in scene.preferred("post")])
-    x, y = scene.grid.to_metres(footprints.centres[:, ::-1]).T
-    return np.asarray(shapely.intersects_xy(shapely.union_all(shapely.box(*bounds.T)), x, y))
-
-
-def _status(scene: Scene, findings: NDArray[np.void], is_placed: NDArray[np.bool_]) -> NDArray[np.object_]:
-    reasons = {}
-    for role, names in (("pre", _PRE_STATUS), ("post", _POST_STATUS)):
-        ground = findings[f"{role}_ground"]
-        if role in scene.unopened:
-            # A tile that would not open may be the one that covers them.
-            ground = np.where(ground == PixelQuality.OUTSIDE, PixelQuality.UNREADABLE, ground)
-        reasons[role] = np.array([name.value for name in names], object)[ground]
-    status = np.where(findings["post"] == NONE, reasons["post"], reasons["pre"])
-    status[~is_placed] = Status.BAD_GEOMETRY.value
-    return np.asarray(status)
-
-
-def _windows(scene: Scene, footprints: PixelFootprints) -> list[tuple[Box, NDArray[np.intp]]]:
-    """The windows and their buildings, in an order that does not depend on the order of the file."""
-    rows = np.flatnonzero(_is_covered(scene, footprints))
-    rows = rows[np.lexsort((footprints.sizes[rows], *footprints.centres[rows].T))]
-    return [(window, rows[members]) for window, members in group_by_square(footprints.centres[rows], WINDOW)]
-
-
-@dataclass(frozen=True)
-class _Passes:
-    workspace: Workspace
-    workers: Workers
-    progress: Progress
-    failures: set[str]
-
-    def survey(self, scene: Scene, footprints: PixelFootprints) -> tuple[Scene, NDArray[np.float64]]:
-        windows = _windows(scene, footprints)
-        folder = self.workspace.entry("survey", CACHE_VERSION, scene.to_json(), footprints.digest)
-
-        def job(number: int) -> PatchJob:
-            window, rows = windows[number]
-            return PatchJob(scene.within(window), footprints.centres[rows], footprints.shapes[rows])
-
-        sizes = [len(rows) for _, rows in windows]
-        results = dict(checkpointed_map(folder, "Aligning", patch_statistics, job, sizes, self.workers, self.progress))
-        ordered = [results[number] for number in sorted(results)]
-        self.failures.update(path for result in ordered for path in result["failures"].tolist())
-        sightings = np.concatenate([result["sightings"] for result in ordered])
-        return estimate_corrections(scene, sightings, np.sum([result["fits"] for result in ordered], axis=0))
-
-    def encode(
-        self, scene: Scene, footprints: PixelFootprints
-    ) -> tuple[FeatureStore, NDArray[np.void], NDArray[np.intp], shapely.Geometry]:
-        windows = _windows(scene, footprints)
-        sizes = [len(rows) for _, rows in windows]
-        starts = np.cumsum([0, *sizes]).tolist()
-        depends_on = (ENCODER_VERSION, scene.to_json(), footprints.digest)
-        folder = self.workspace.entry("features", CACHE_VERSION, *depends_on)
-        store = FeatureStore(folder / "features.bin")
-        for number, end in enumerate(starts[1:]):
-            if not store.has(end):
-                forget(folder, number)
-        large = shapely.STRtree(footprints.shapes[footprints.sizes > LARGE_ROOF])
-
-        def job(number: int) -> WindowJob:
-            window, rows = windows[number]
-            top, left, bottom, right = window.grown(CLOUD_MARGIN)
-            roofs = large.geometries[large.query(shapely.box(left, top, right, bottom))]
-            nearby = scene.within(window.grown(SURROUNDINGS))
-            return WindowJob(nearby, window, footprints.centres[rows], footprints.sizes[rows], roofs)
-
-        def store_features(number: int, result: Arrays) -> None:
-            store.write(starts[number], result.pop("features"))
-
-        findings = np.zeros(len(footprints.centres), OBSERVATION)
-        findings[["pre", "post", "pre_ground", "post_ground"]] = (
-            NONE,
-            NONE,
-            PixelQuality.OUTSIDE,
-            PixelQuality.OUTSIDE,
+    # GDAL's cache limit is global, and without this each thread would lift it again as it finished.
+    with open_workers(loaded.inputs.scheduler) as workers, rasterio.Env(**GDAL_SETTINGS):
+        passes = Passes(workspace, workers, progress)
+        offsets, scene, parts = _coregister(
+            passes, scene, footprints, not loaded.inputs.ranks_cells, given_shift is None
         )
-        slots = np.full(len(footprints.centres), NONE)
-        areas = []
-        for number, result in checkpointed_map(
-            folder, "Comparing buildings", encode_window, job, sizes, self.workers, self.progress, store_features
-        ):
-            rows = windows[number][1]
-            findings[rows], slots[rows] = result["findings"], np.arange(starts[number], starts[number + 1])
-            areas.append(shapely.from_wkb(result["analysed"].tobytes()))
-            self.failures.update(result["failures"].tolist())
-        # Its working memory is over half a gigabyte, which writing a large run's outputs needs.
-        shared_encoder.cache_clear()
-        return store, findings, slots, shapely.union_all(areas, grid_size=0.01).normalize()
+        footprints = footprints.moved(offsets.footprints)
+        folder, observations, analysed_area = passes.encode(scene, layout, parts, footprints)
 
-    def overview(self, scene: Scene, centres: NDArray[np.float64]) -> Overview:
-        whole, step, jobs = plan_overview(scene, centres)
-        folder = self.workspace.entry("overview", CACHE_VERSION, scene.to_json(), centres.tobytes())
-        picture = np.full((*whole.shape, 3), BLANK, np.uint8)
-        for number, result in checkpointed_map(
-            folder, "Drawing the map", read_overview, jobs.__getitem__, [1] * len(jobs), self.workers, self.progress
-        ):
-            picture[jobs[number].box.inside(whole)] = result["picture"]
-        jpeg = io.BytesIO()
-        Image.fromarray(picture).save(jpeg, "JPEG", quality=80)
-        return Overview(jpeg.getvalue(), Box(*(edge * step for edge in whole)))
+        buildings = _observed(scene, parts, observations, is_placed=~shapely.is_missing(footprints.shapes))
+        input_checks.require_some_seen(buildings["status"], passes.failures)
+        exemplars = passes.exemplars(scene, layout, parts, observations)
+        overview = passes.overview(scene, parts.centres)
+        uncovered = shapely.MultiPolygon()
+
+    east, north = given_shift or (offsets.footprints @ _EAST_NORTH + 0.0).tolist()
+    buildings.insert(0, "id", loaded.footprints.ids)
+    buildings.insert(1, "longitude", degrees[:, 0])
+    buildings.insert(2, "latitude", degrees[:, 1])
+    notes, alarms = input_checks.review(offsets, (east, north), parts, observations, passes.failures)
+    return BuildingFeatures(
+        folder,
+        scene,
+        buildings,
+        footprints,
+        parts,
+        observations,
+        layout,
+        exemplars,
+        overview,
+        analysed_area,
+        uncovered,
+        (east, north),
+        loaded.catalogue.notes + notes,
+        alarms,
+    )
+
+
+def _coregister(
+    passes: Passes, scene: Scene, footprints: PixelFootprints, has_outlines: bool, move_footprints: bool
+) -> tuple[Offsets, Scene, Parts]:
+    """Coarsely on a sample, then finely. Where ground stays unmatched, both are repeated with that ground searched."""
+    near = np.flatnonzero(_is_covered(scene, footprints.centres, MAX_OFFSET))
+    unmatched = np.empty((0, 2))
+    for _ in range(2):
+        offsets = passes.find_offsets(scene, footprints, near, unmatched, has_outlines, move_footprints)
+        parts = Parts.of(footprints.moved(offsets.footprints))
+        parts = parts[_is_covered(offsets.scene, parts.centres)].in_windows()
+        corrected = passes.estimate_corrections(offsets.scene, parts)
+        if not len(unmatched := np.concatenate([acquisition.unmatched for acquisition in corrected.acquisitions])):
+            break
+    return offsets, corrected, parts
+
+
+def _is_covered(scene: Scene, centres: NDArray[np.float64], margin: float = 0) -> NDArray[np.bool_]:
+    """Whether each centre lies within the bounds of a post tile, or within `margin` pixels of them."""
+    covered, placed = np.zeros(len(centres), bool), np.isfinite(centres).all(axis=1)
+    for acquisition in (scene.acquisitions[index] for index in scene.preferred("post")):
+        bounds = acquisition.tile_bounds + np.array([-1, -1, 1, 1]) * margin * PIXEL_SIZE
+        outline, waiting = shapely.union_all(shapely.box(*bounds.T)), np.flatnonzero(placed & ~covered)
+        for shifts in (0, shifts_at(acquisition.shifts, centres[waiting])):
+            covered[waiting] |= shapely.intersects_xy(
+                outline, *scene.grid.to_metres((centres[waiting] + shifts)[:, ::-1]).T
+            )
+    return covered
+
+
+def _observed(scene: Scene, parts: Parts, observations: NDArray[np.void], is_placed: NDArray[np.bool_]) -> pd.DataFrame:
+    """Each building's status and acquisitions, which are those of its best seen part."""
+    best = np.zeros(len(is_placed), OBSERVATION)
+    best[["pre", "post", "quality"]] = (NONE, NONE, PixelQuality.OUTSIDE)
+    order = np.lexsort(
+        (-observations["quality"].astype(int), observations["pre"] != NONE, observations["post"] != NONE)
+    )
+    best[parts.building[order]] = observations[order]
+    # A tile that would not open may be the one that covers them.
+    status = np.full(len(best), Status.UNREADABLE if "post" in scene.unopened else Status.OUTSIDE, object)
+    for quality, word in _STATUS_OF_QUALITY.items():
+        status[best["quality"] == quality] = word
+    is_seen = best["post"] != NONE
+    status[best["is_old_image"]] = Status.OLD_IMAGE
+    status[is_seen] = Status.POST_ONLY
+    status[is_seen & (best["pre"] != NONE)] = Status.SCORED
+    status[~is_placed] = Status.BAD_GEOMETRY
+    return pd.DataFrame(
+        {"status": pd.Categorical(status).rename_categories(str), "pre": best["pre"], "post": best["post"]}
+    )

@@ -56,7 +56,7 @@ def read_mosaic(reader: RasterReader, scene: Scene, role: Role, box: Box) -> NDA
     for index in reversed(scene.preferred(role)):
         acquisition = scene.acquisitions[index]
         scaled = replace(acquisition, shifts=acquisition.shifts * scene.grid.pixel_size / reader.grid.pixel_size)
-        window = read_window(reader, scaled, box, scene.grey, keep_highlights=True)
+        window = read_window(reader, scaled, box, keep_highlights=True)
         shown = window.ground <= PixelQuality.CLOUD
         np.copyto(picture[..., :3], window.rgb, where=shown[..., None])
         picture[shown, 3] = 255

@@ -37,13 +37,18 @@ class PixelFootprints:
         )
 
 
+def inner_points(shapes: NDArray[np.object_]) -> NDArray[np.float64]:
+    """The (x, y) of each centroid, or of another point of the shape where that lies outside it."""
+    points = shapely.centroid(shapes)
+    outside = ~shapely.intersects(shapes, points)
+    points[outside] = shapely.point_on_surface(shapes[outside])
+    return np.column_stack([shapely.get_x(points), shapely.get_y(points)])
+
+
 def locate(shapes: gpd.GeoSeries, grid: Grid) -> tuple[PixelFootprints, NDArray[np.float64]]:
     """The footprints on the grid, and the longitude and latitude of a point within each."""
     given = shapes.to_numpy()
-    points = shapely.centroid(given)
-    astray = ~shapely.intersects(given, points)
-    points[astray] = shapely.point_on_surface(given[astray])
-    xy = np.c_[shapely.get_x(points), shapely.get_y(points)]
+    xy = inner_points(given)
 
     def converted(coordinates: NDArray[np.float64], crs: str) -> NDArray[np.float64]:
         return np.column_stack(pyproj.Transformer.from_crs(shapes.crs, crs, always_xy=True).transform(*coordinates.T))

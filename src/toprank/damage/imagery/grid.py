@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 PIXEL_SIZE = 0.5
 CELL = 16
-"""Pixels between the encoder's coarsest outputs. Windows start on multiples of it."""
+"""Pixels between the outputs of the encoder's last stage. Windows start on multiples of it."""
 
 Bounds = tuple[float, float, float, float]
 
@@ -47,6 +47,12 @@ class Box(NamedTuple):
     @property
     def area(self) -> int:
         return math.prod(self.shape)
+
+    def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return np.asarray(((points >= self.corner) & (points < (self.bottom, self.right))).all(axis=1))
+
+    def moved(self, down: int, right: int) -> "Box":
+        return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)
 
     def grown(self, margin: int) -> "Box":
         return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)

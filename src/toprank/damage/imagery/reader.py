@@ -1,17 +1,20 @@
 """Reads tiles onto the grid, a window at a time."""
 
 import math
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from enum import IntEnum
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
+import pyproj
 import rasterio
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio import features, warp
+from rasterio import features
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
@@ -26,17 +29,21 @@ from toprank.damage.imagery.tile import Tile
 _USUAL_FILL, _HIGH_FILL = np.int16(-9999), 1e15
 """Signed and float files often mark missing pixels with values beyond these, and do not declare it."""
 _SMALLEST_RETRY = 128
-_SMALLEST_BLACK_GAP = 9
+_SMALLEST_GAP = 9
+_WHITE_SHARE = 0.98
+"""Of the largest value of the data type. JPEG leaves pure white a little uneven."""
 
 
 class PixelQuality(IntEnum):
     """What a pixel shows. Where several tiles cover it, the lowest value wins."""
 
     SEEN = 0
-    CLOUD = 1
-    UNREADABLE = 2
-    NO_DATA = 3
-    OUTSIDE = 4
+    WHITE = 1
+    """A saturated roof, or an undeclared gap. Another tile that shows the ground is believed first."""
+    CLOUD = 2
+    UNREADABLE = 3
+    NO_DATA = 4
+    OUTSIDE = 5
 
 
 class RasterReader:
@@ -47,6 +54,7 @@ class RasterReader:
         self.grid = replace(grid, pixel_size=grid.pixel_size * step)
         # Only with nearest does GDAL decode a JPEG at a fraction of its size.
         self._shrink = Resampling.average if step == 1 else Resampling.nearest
+        self._interpolate = Regridding.cubic if step == 1 else Regridding.linear
         self._failed: set[str] = set()
         self._stack = ExitStack()
         self._datasets: dict[str, tuple[DatasetReader, bool] | None] = {}
@@ -63,9 +71,9 @@ class RasterReader:
         """The files that could not be read in full."""
         return np.array(sorted(self._failed), str)
 
-    def mosaic(self, acquisition: Acquisition, box: Box) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """The raw (3, height, width) values, and the `Ground` of each pixel."""
-        values = np.zeros((3, *box.shape), np.float32)
+    def mosaic(self, acquisition: Acquisition, box: Box) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+        """The raw (3, height, width) values, as bytes or float32, and the quality of each pixel."""
+        values = np.zeros((3, *box.shape), np.uint8 if self._has_bytes(acquisition, box) else np.float32)
         ground = np.full(box.shape, PixelQuality.OUTSIDE, np.uint8)
         for tile in acquisition.tiles:
             if (part := box.overlap(self.grid.box(tile.bounds))) and ground[part.inside(box)].any():
@@ -77,17 +85,17 @@ class RasterReader:
                 self._paste(tile, part, flags, known, is_mask=True)
                 cloud = (flags >= tile.cloud_from).any(axis=0) & (known == PixelQuality.SEEN)
                 here = ground[part.inside(box)]
-                here[(here == PixelQuality.SEEN) & cloud] = PixelQuality.CLOUD
-                here[(here == PixelQuality.SEEN) & (known == PixelQuality.UNREADABLE)] = PixelQuality.UNREADABLE
+                here[(here < PixelQuality.CLOUD) & cloud] = PixelQuality.CLOUD
+                here[(here < PixelQuality.CLOUD) & (known == PixelQuality.UNREADABLE)] = PixelQuality.UNREADABLE
         if acquisition.cloud_areas:
             areas = shapely.clip_by_rect(shapely.from_wkt(acquisition.cloud_areas), *self.grid.bounds(box))
             if len(areas := areas[~shapely.is_empty(areas)]):
                 cloud = features.geometry_mask(areas, box.shape, self.grid.transform(box), invert=True)
-                ground[(ground == PixelQuality.SEEN) & cloud] = PixelQuality.CLOUD
+                ground[(ground < PixelQuality.CLOUD) & cloud] = PixelQuality.CLOUD
         return values, ground
 
     def _paste(
-        self, tile: Tile, box: Box, values: NDArray[np.float32], ground: NDArray[np.uint8], is_mask: bool = False
+        self, tile: Tile, box: Box, values: NDArray[Any], ground: NDArray[np.uint8], is_mask: bool = False
     ) -> None:
         try:
             with strict_decoding():
@@ -106,16 +114,25 @@ class RasterReader:
                 if part := square.overlap(box):
                     self._paste(tile, part, values[:, *part.inside(box)], ground[part.inside(box)], is_mask)
             return
-        wanted = (found == PixelQuality.SEEN) & (ground != PixelQuality.SEEN)
+        wanted = found < np.minimum(ground, np.uint8(PixelQuality.CLOUD))
+        if values.dtype == np.uint8 != pixels.dtype:
+            pixels = (pixels + np.float32(0.5)).clip(0, 255)
         np.copyto(values, pixels, where=True if wanted.all() else wanted, casting="unsafe")
         np.minimum(ground, found, out=ground)
+
+    def _has_bytes(self, acquisition: Acquisition, box: Box) -> bool:
+        """The tiles of an acquisition share their data type."""
+        for tile in acquisition.tiles:
+            if box.overlap(self.grid.box(tile.bounds)):
+                with suppress(*READ_ERRORS):
+                    return bool(self._open(tile)[0].dtypes[tile.bands[0] - 1] == "uint8")
+        return False
 
     def _open(self, tile: Tile) -> tuple[DatasetReader, bool]:
         """The dataset, and whether it shares the grid's CRS."""
         if tile.path not in self._datasets:
             self._datasets[tile.path] = None
-            same_crs = rasterio.CRS.from_user_input(tile.crs) == rasterio.CRS.from_user_input(self.grid.crs)
-            self._datasets[tile.path] = open_raster(tile.path, self._stack), same_crs
+            self._datasets[tile.path] = open_raster(tile.path, self._stack), _is_same_crs(tile.crs, self.grid.crs)
         if (opened := self._datasets[tile.path]) is None:
             raise RasterioError(tile.path)
         return opened
@@ -133,7 +150,8 @@ class RasterReader:
             return self._read_window(dataset, tile, window, box.shape, is_mask)
 
         west, south, east, north = self.grid.bounds(box)
-        corners = warp.transform(self.grid.crs, tile.crs, [west, west, east, east], [south, north, south, north])
+        corners = [west, west, east, east], [south, north, south, north]
+        corners = corners if same_crs else _transformer(self.grid.crs, tile.crs).transform(*corners)
         columns, rows = ~dataset.transform @ tuple(np.array(corners))
         # Shrink by whole source pixels first: interpolation alone would skip some.
         step = max(1, int(math.hypot(columns[0] - columns[1], rows[0] - rows[1]) / box.shape[0] + 1e-6))
@@ -151,11 +169,18 @@ class RasterReader:
             @ Affine.translation(snapped.left, snapped.top)
             @ Affine.scale(width / shape[1], height / shape[0])
         )
-        regridding = Regridding(source, self.grid.crs if same_crs else tile.crs, target, self.grid.crs, box.shape)
+        height, width = box.shape
+        # The corners are south-west, north-west, south-east and north-east.
+        x, y = ~source @ (dataset.transform @ (columns, rows))
+        across, down = np.array([[-1, -1, 1, 1], [1, -1, 1, -1]]) / 2
+        turn = Affine(x @ across / width, x @ down / height, 0, y @ across / width, y @ down / height, 0)
+        regridding = Regridding(
+            Affine.translation(x.mean(), y.mean()) @ turn @ Affine.translation(-width / 2, -height / 2), box.shape
+        )
         if not is_mask and ground.any():
             # Interpolation would blend missing pixels into their neighbours.
             ground = _spread(ground, np.maximum, 3)
-        pixels = regridding.nearest(pixels, 0) if is_mask else regridding.cubic(pixels)
+        pixels = regridding.nearest(pixels, 0) if is_mask else self._interpolate(regridding, pixels)
         return pixels, regridding.nearest(ground[None], PixelQuality.OUTSIDE)[0]
 
     def _read_window(
@@ -178,10 +203,39 @@ class RasterReader:
         if pixels.dtype.kind != "u":
             missing |= ~((pixels > _USUAL_FILL) & (pixels < _HIGH_FILL)).all(axis=0)
             pixels[:, missing] = 0
-        if not is_mask and np.count_nonzero(black := ~pixels.any(axis=0)) >= _SMALLEST_BLACK_GAP**2:
-            # The black collar of a scene is seldom declared, and would look like total change.
-            missing |= _spread(_spread(black, np.minimum, _SMALLEST_BLACK_GAP), np.maximum, _SMALLEST_BLACK_GAP)
-        return pixels, missing.astype(np.uint8) * np.uint8(PixelQuality.NO_DATA)
+        quality = np.zeros(shape, np.uint8)
+        if not is_mask:
+            # The collar of a scene is seldom declared, and would look like total change.
+            missing |= _solid(pixels, lambda values: values == 0)
+            if pixels.dtype.kind == "u":
+                white = int(_WHITE_SHARE * np.iinfo(pixels.dtype).max)
+                quality = _solid(pixels, lambda values: values >= white).view(np.uint8)
+        return pixels, np.maximum(quality, missing.view(np.uint8) * np.uint8(PixelQuality.NO_DATA))
+
+
+@cache
+def _is_same_crs(one: str, other: str) -> bool:
+    return bool(rasterio.CRS.from_user_input(one) == rasterio.CRS.from_user_input(other))
+
+
+@cache
+def _transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def _solid(pixels: NDArray[Any], is_fill: Callable[[NDArray[Any]], NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    """Where every band holds a fill value, over at least the width of a gap."""
+    solid, step = np.zeros(pixels.shape[1:], bool), _SMALLEST_GAP // 2
+    # Any gap holds a square of four of these samples, and most windows have none.
+    sampled = np.asarray(is_fill(pixels[:, ::step, ::step]).all(axis=0))
+    found = np.argwhere(sampled[1:, 1:] & sampled[:-1, 1:] & sampled[1:, :-1] & sampled[:-1, :-1]) * step
+    if len(found):
+        part = tuple(
+            map(slice, np.maximum(found.min(axis=0) - 2 * _SMALLEST_GAP, 0), found.max(axis=0) + 3 * _SMALLEST_GAP)
+        )
+        filled = np.asarray(is_fill(pixels[:, *part]).all(axis=0))
+        solid[part] = _spread(_spread(filled, np.minimum, _SMALLEST_GAP), np.maximum, _SMALLEST_GAP)
+    return solid
 
 
 def _spread(values: NDArray[Any], extreme: np.ufunc, size: int) -> NDArray[Any]:

@@ -42,6 +42,8 @@ class Acquisition:
     """The usual texture around buildings, against which cloud is flat."""
     shifts: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
     """Rows of (row, column, down, right): what belongs at this pixel is found that much further on."""
+    unmatched: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 2)))
+    """The (row, column) middles of the patches in which a pre image does not show the post image's ground."""
 
     @cached_property
     def tile_bounds(self) -> NDArray[np.float64]:
@@ -52,8 +54,6 @@ class Acquisition:
 class Scene:
     grid: Grid
     acquisitions: tuple[Acquisition, ...]
-    grey: bool = False
-    """Whether every image is read as grey, because one is panchromatic."""
     unopened: tuple[Role, ...] = ()
     """The dates with a tile that could not be opened, and whose extent is therefore unknown."""
 
@@ -81,11 +81,15 @@ class Scene:
         west, south, east, north = self.grid.bounds(box)
 
         def part(acquisition: Acquisition) -> Acquisition:
-            bounds, (rows, columns) = acquisition.tile_bounds.T, acquisition.shifts.T[:2]
+            bounds, shifts, unmatched = acquisition.tile_bounds.T, acquisition.shifts, acquisition.unmatched
             touching = (bounds[0] < east) & (bounds[2] > west) & (bounds[1] < north) & (bounds[3] > south)
-            near = (rows >= box.top) & (rows < box.bottom) & (columns >= box.left) & (columns < box.right)
             tiles = tuple(acquisition.tiles[index] for index in np.flatnonzero(touching))
-            return replace(acquisition, tiles=tiles, shifts=acquisition.shifts[near])
+            return replace(
+                acquisition,
+                tiles=tiles,
+                shifts=shifts[box.holds(shifts[:, :2])],
+                unmatched=unmatched[box.holds(unmatched)],
+            )
 
         return replace(self, acquisitions=tuple(map(part, self.acquisitions)))
 
@@ -96,7 +100,9 @@ class Scene:
     def from_json(cls, text: str) -> "Scene":
         def acquisition(fields: dict[str, Any]) -> Acquisition:
             tiles = {name: tuple(Tile(**tile) for tile in fields[name]) for name in ("tiles", "cloud_tiles")}
-            fields.update(tiles, shifts=np.reshape(fields["shifts"], (-1, 4)))
+            fields.update(
+                tiles, shifts=np.reshape(fields["shifts"], (-1, 4)), unmatched=np.reshape(fields["unmatched"], (-1, 2))
+            )
             return Acquisition(**fields)
 
         fields = json.loads(text)

@@ -1,29 +1,35 @@
-"""Finds thick cloud where no mask was given: wide areas that have lost their texture and turned bright or black."""
+"""Cloud detection: wide areas with no texture where buildings should show, be they cloud, smoke or deep shadow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
+from affine import Affine
 from numpy.typing import NDArray
+from rasterio.features import geometry_mask
 
-from toprank.damage.imagery.grid import CELL, block_mean
+from toprank.damage.imagery.grid import CELL, Box, block_mean, cells_near, enlarged
 
 CLOUD_MARGIN = 6 * CELL
 """The pixels around a building that are needed to tell whether it is under cloud."""
 
 _BLOCK = 4
 _BRIGHT = 150
-_DARK = 45
 _FLAT = 0.3
 _MIN_OFF_ROOFS = 0.25
+_SOFT_EDGE = 0.6
+"""The texture around an area, below which it fades out as cloud does and no roof or apron can."""
+_SEVERAL = 3
+"""Buildings, more than one roof accounts for."""
 _SQUARE = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True)
 class CellStats:
-    """How each cell of an image looks."""
+    """The brightness and texture of each cell of an image."""
 
     brightness: NDArray[np.float32]
     texture: NDArray[np.float32]
@@ -54,37 +60,82 @@ class CellStats:
 
 @dataclass(frozen=True)
 class BuiltCells:
-    centres: NDArray[np.bool_]
-    """The cells that hold a building's centre."""
-    roofs: NDArray[np.bool_]
-    """Those within a footprint that is wide enough to be taken for cloud."""
+    """Where the buildings are, in the cells of a box."""
+
+    box: Box
+    points: NDArray[np.float64]
+    large_roofs: NDArray[np.object_]
+    """The footprints, in (column, row) pixels, that are wide enough to be taken for cloud."""
+
+    @cached_property
+    def centres(self) -> NDArray[np.bool_]:
+        return cells_near(self.points, self.box, reach=0)
+
+    @cached_property
+    def roofs(self) -> NDArray[np.bool_]:
+        if not len(self.large_roofs):
+            return np.zeros_like(self.centres)
+        transform = Affine(CELL, 0, self.box.left, 0, CELL, self.box.top)
+        return np.asarray(geometry_mask(self.large_roofs, self.centres.shape, transform, invert=True))
 
 
-def find_cloud(look: CellStats, others: Sequence[CellStats], built: BuiltCells) -> NDArray[np.bool_]:
-    """Which cells are under cloud or its deep shadow, given other images of the ground and where its buildings are."""
-    texture, brightness = look.around(look.texture), look.around(look.brightness)
+def find_cloud(stats: CellStats, others: Sequence[CellStats], built: BuiltCells) -> NDArray[np.bool_]:
+    """Which cells are hidden, given other images of the ground and where its buildings are."""
+    texture, brightness = stats.around(stats.texture), stats.around(stats.brightness)
+    bright = brightness > _BRIGHT
+    # Mud and cleared plots are dull too, so what is not bright must be flatter.
+    flat = stats.seen & (texture < np.where(bright, _FLAT, _FLAT / 2))
+    if not flat.any():
+        return flat
     # A pale yard or a dark field is flat in the other images too.
     elsewhere = np.max([other.around(other.texture) for other in others] or [np.zeros_like(texture)], axis=0)
-    compared = np.any([other.seen for other in others], axis=0) & look.seen
+    compared = np.any([other.seen for other in others], axis=0) & stats.seen
     lost = np.where(compared, elsewhere > np.maximum(2.5 * texture, _FLAT), texture < _FLAT / 2)
-    bright = look.seen & (brightness > _BRIGHT)
-    black = look.seen & (brightness < _DARK) & (texture < _FLAT / 3)
-    shadow = _wide_areas(black & lost, built.roofs)
-    cloud = _wide_areas(bright & (texture < _FLAT) & lost, built.roofs)
-    if not cloud.any():
-        return shadow
+    core = scipy.ndimage.binary_opening(flat & lost, _SQUARE)
+    if not core.any():
+        return np.asarray(core)
+
+    areas, count = scipy.ndimage.label(core)
+    inner, outer = (scipy.ndimage.maximum_filter(areas, size) for size in (3, 5))
+    ring = stats.seen & (inner == 0)
+    edge, edge_cells = (np.bincount(outer[ring], weights, count + 1) for weights in (stats.texture[ring], None))
+    # A shore that has been washed away fades out too, but it joins the water that was there before.
+    water = scipy.ndimage.binary_propagation(flat & compared & ~lost & ~bright, mask=flat & ~bright)
+    fades_out = (edge <= _SOFT_EDGE * edge_cells) & (_cells_in(areas, count, water) == 0)
+    is_hazy = fades_out | (_cells_in(areas, count, built.centres) >= _SEVERAL)
+    # A white warehouse that has collapsed was no cloud.
+    core &= (is_hazy & _is_off_roofs(areas, count, built.roofs))[areas]
+
     # Cloud thins out gradually, and a building under its fringe looks as changed as one under its middle.
-    thin = bright & (texture < np.maximum(_FLAT, 0.6 * np.where(compared, elsewhere, 1)))
-    cloud = scipy.ndimage.binary_dilation(cloud, _SQUARE, iterations=4, mask=thin)
-    # Snow lies between the buildings and hides none, so it gets no fringe.
-    areas, _ = scipy.ndimage.label(cloud)
-    hiding = np.isin(areas, areas[cloud & built.centres])
-    return np.asarray(shadow | cloud | scipy.ndimage.binary_dilation(hiding, _SQUARE, iterations=2))
+    thin = stats.seen & (texture < np.maximum(_FLAT, 0.6 * np.where(compared, elsewhere, 1)))
+    cloud = scipy.ndimage.binary_dilation(core, _SQUARE, iterations=4, mask=thin)
+    # Snow, water and fields lie between the buildings, and hide none.
+    areas, count = scipy.ndimage.label(cloud)
+    hiding = (_cells_in(areas, count, built.centres & (texture < _FLAT)) > 0)[areas] & cloud
+    return np.asarray(scipy.ndimage.binary_dilation(hiding, _SQUARE, iterations=1))
 
 
-def _wide_areas(cells: NDArray[np.bool_], roofs: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Without those that keep to a footprint: a white warehouse that has collapsed was no cloud."""
-    areas, count = scipy.ndimage.label(scipy.ndimage.binary_opening(cells, _SQUARE))
-    size = np.bincount(areas.ravel(), minlength=count + 1)
-    off_roofs = np.bincount(areas[~roofs], minlength=count + 1)
-    return np.asarray((areas > 0) & (off_roofs > _MIN_OFF_ROOFS * size)[areas])
+def find_white_gaps(white: NDArray[np.bool_], missing: NDArray[np.bool_], built: BuiltCells) -> NDArray[np.bool_]:
+    """Which saturated pixels are a gap or a margin: those that run right across, or off the image, unlike a roof."""
+    coarse = np.s_[_BLOCK // 2 :: _BLOCK, _BLOCK // 2 :: _BLOCK]
+    areas, count = scipy.ndimage.label(scipy.ndimage.binary_dilation(white[coarse]))
+    cells = areas[2 :: CELL // _BLOCK, 2 :: CELL // _BLOCK]
+    is_gap = _cells_in(cells, count, built.centres) >= _SEVERAL
+    is_gap[areas[missing[coarse]]] = True
+    for number, extent in enumerate(scipy.ndimage.find_objects(areas), 1):
+        is_gap[number] |= max(side.stop - side.start for side in extent) * _BLOCK >= 2 * CLOUD_MARGIN
+    if not is_gap[1:].any():
+        return np.zeros_like(white)
+    return np.asarray(
+        white & enlarged((is_gap & _is_off_roofs(cells, count, built.roofs))[areas] & (areas > 0), _BLOCK)
+    )
+
+
+def _cells_in(areas: NDArray[np.intp], count: int, cells: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return np.bincount(areas[cells], minlength=count + 1)
+
+
+def _is_off_roofs(areas: NDArray[np.intp], count: int, roofs: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray(
+        _cells_in(areas, count, ~roofs) > _MIN_OFF_ROOFS * np.bincount(areas.ravel(), minlength=count + 1)
+    )

@@ -1,71 +1,105 @@
-"""Turns the survey into each acquisition's gain, offset and shifts, and the footprints' offset from the roofs."""
+"""From the patch statistics to each acquisition's shifts, its radiometric normalisation, and where it matches none."""
 
 from dataclasses import replace
 
 import numpy as np
+import scipy
+import shapely
 from numpy.typing import NDArray
 
 from toprank.damage.imagery.scene import Acquisition, Scene
-from toprank.damage.preprocessing.coregistration import CHANCE_PEAK, MAX_SHIFT, best_shift, shifts_at, smooth_field
+from toprank.damage.preprocessing.coregistration import CHANCE_PEAK, smooth_field
 from toprank.damage.preprocessing.image_windows import TARGET_MEAN
 
-Sightings = NDArray[np.void]
+Statistics = NDArray[np.void]
 
 _TARGET_SPREAD = 48
-_NOTABLE_SHIFT = 6
-"""Pixels. Leaning buildings alone put roofs this far from their footprints."""
 _ENOUGH_SHARED_PATCHES = 3
 _SAME_LEVEL, _SAME_LOG_GAIN = 20, 0.25
+_JUDGED_TOGETHER, _MIN_JUDGED = 24, 3
+"""Patches. One alone may fail to match because all of it lies in ruins."""
+_MIN_AGREEING_SHARE = 0.2
+_AGREEMENT_PIXELS = 8
 
 
-def estimate_corrections(
-    scene: Scene, sightings: Sightings, fits: NDArray[np.float32]
-) -> tuple[Scene, NDArray[np.float64]]:
-    """The scene with its corrections, and the (down, right) pixels from the footprints to their roofs."""
-    sightings = sightings[(sightings["spread"] > 0).all(axis=1)]
-    by_acquisition = [sightings[sightings["acquisition"] == index] for index in range(len(scene.acquisitions))]
-    lit = normalise_radiometry(scene.acquisitions, sightings)
-    fields = [smooth_field(own["place"], own["shift"], own["peak"]) for own in by_acquisition]
-    fields = [field if field[:, 2:].any() else field[:0] for field in fields]
-    fit = fits[0] if fits[0].any() else fits[1]
-    post_field = np.concatenate([fields[index] for index in scene.preferred("post")])
-    is_far = len(post_field) and np.quantile(np.hypot(*post_field[:, 2:].T), 0.75) > _NOTABLE_SHIFT
-    if is_far and _fit_in_place(fits[1]) > 1.5 * _fit_in_place(fits[0]):
-        # The footprints follow the post image, so it is the pre image that has to move.
-        fit = fits[1]
-        fields = [
-            np.hstack([own["place"], shifts_at(field, own["place"]) - shifts_at(post_field, own["place"])])
-            if acquisition.role == "pre"
-            else field[:0]
-            for acquisition, field, own in zip(scene.acquisitions, fields, by_acquisition, strict=True)
-        ]
-    offset, peak = best_shift(fit)
-    is_clear = peak > CHANCE_PEAK and fit.max() > 2 * _fit_in_place(fit) and np.hypot(*offset) > _NOTABLE_SHIFT
-    acquisitions = (replace(acquisition, shifts=field) for acquisition, field in zip(lit, fields, strict=True))
-    return replace(scene, acquisitions=tuple(acquisitions)), offset * is_clear
+def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
+    statistics = statistics[(statistics["spread"] > 0).all(axis=1)]
+    acquisitions = normalise_radiometry(scene.acquisitions, statistics)
+    agrees = np.zeros(len(statistics), bool)
+    for index, acquisition in enumerate(acquisitions):
+        own = np.flatnonzero(statistics["acquisition"] == index)
+        if len(own):
+            patches = statistics[own]
+            fine = smooth_field(patches["centre"], patches["shift"], patches["peak"])
+            agrees[own] = (patches["peak"] > CHANCE_PEAK) & (np.hypot(*(patches["shift"] - fine).T) < _AGREEMENT_PIXELS)
+            shifts = np.hstack([patches["centre"], patches["coarse_shift"] + fine])
+            acquisition = replace(acquisition, shifts=shifts)
+        acquisitions[index] = (
+            acquisition if acquisition.shifts[:, 2:].any() else replace(acquisition, shifts=acquisition.shifts[:0])
+        )
+    unmatched = _unmatched(scene, statistics, agrees)
+    return replace(
+        scene,
+        acquisitions=tuple(
+            replace(acquisition, unmatched=statistics["centre"][unmatched & (statistics["acquisition"] == index)])
+            for index, acquisition in enumerate(acquisitions)
+        ),
+    )
 
 
-def _fit_in_place(fit: NDArray[np.float32]) -> float:
-    return max(float(fit[MAX_SHIFT - 2 : MAX_SHIFT + 3, MAX_SHIFT - 2 : MAX_SHIFT + 3].max()), 0)
+def _unmatched(scene: Scene, statistics: Statistics, agrees: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which rows are of a pre image that shows other ground than the post image does."""
+    patch = np.unique(statistics["centre"], axis=0, return_inverse=True)[1]
+    is_reference = np.isinf(statistics["peak"])
+    reference = np.zeros(len(statistics), np.intp)
+    reference[patch[is_reference]] = np.flatnonzero(is_reference)
+    tile = _tile_numbers(scene, statistics)
+    pairs = np.column_stack([tile, tile[reference[patch]]])
+
+    failed = np.zeros(len(statistics), bool)
+    for pair in np.unique(pairs[~is_reference], axis=0):
+        rows = np.flatnonzero((pairs == pair).all(axis=1) & ~is_reference)
+        if len(rows) >= _MIN_JUDGED:
+            centres = statistics["centre"][rows]
+            nearest = scipy.spatial.cKDTree(centres).query(centres, min(_JUDGED_TOGETHER, len(rows)))[1]
+            is_core = agrees[rows][nearest].mean(axis=1) < _MIN_AGREEING_SHARE
+            # The edge of such an area has neighbours that match, so it is taken in from the middle.
+            near_core = np.isin(np.arange(len(rows)), nearest[is_core])
+            failed[rows] = is_core | (near_core & ~agrees[rows])
+
+    is_pre = np.array([acquisition.role == "pre" for acquisition in scene.acquisitions])[statistics["acquisition"]]
+    has_post, has_match = (np.bincount(patch, ~is_pre & rows, len(statistics))[patch] > 0 for rows in (True, ~failed))
+    return np.asarray(is_pre & (failed | (has_post & ~has_match)))
 
 
-def normalise_radiometry(acquisitions: tuple[Acquisition, ...], sightings: Sightings) -> list[Acquisition]:
+def _tile_numbers(scene: Scene, statistics: Statistics) -> NDArray[np.intp]:
+    """For each row, a number for the tile of its acquisition that is nearest the middle of its patch."""
+    numbers, first = np.zeros(len(statistics), np.intp), 0
+    middles = shapely.points(scene.grid.to_metres((statistics["centre"] + statistics["coarse_shift"])[:, ::-1]))
+    for index, acquisition in enumerate(scene.acquisitions):
+        own = statistics["acquisition"] == index
+        numbers[own] = first + shapely.STRtree(shapely.box(*acquisition.tile_bounds.T)).nearest(middles[own])
+        first += len(acquisition.tiles)
+    return numbers
+
+
+def normalise_radiometry(acquisitions: tuple[Acquisition, ...], statistics: Statistics) -> list[Acquisition]:
     """Match each acquisition to one already done, on ground that both show.
 
     Matching to fixed values would even out real differences between districts, so only the first is set that way.
     """
-    patch = np.unique(sightings["place"], axis=0, return_inverse=True)[1]
-    rows = [np.flatnonzero(sightings["acquisition"] == index) for index in range(len(acquisitions))]
+    patch = np.unique(statistics["centre"], axis=0, return_inverse=True)[1]
+    rows = [np.flatnonzero(statistics["acquisition"] == index) for index in range(len(acquisitions))]
     # Patches that match another image are free of cloud.
-    clear = np.zeros(len(sightings), bool)
-    clear[patch[np.isfinite(sightings["peak"]) & (sightings["peak"] > CHANCE_PEAK)]] = True
-    weights = sightings["samples"] * np.where(clear[patch], 1, 0.05)
-    mean, spread = sightings["mean"].copy(), sightings["spread"].copy()
+    clear = np.zeros(len(statistics), bool)
+    clear[patch[np.isfinite(statistics["peak"]) & (statistics["peak"] > CHANCE_PEAK)]] = True
+    weights = statistics["samples"] * np.where(clear[patch], 1, 0.05)
+    mean, spread = statistics["mean"].copy(), statistics["spread"].copy()
 
     def shared(new: int, done: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         _, here, there = np.intersect1d(patch[rows[new]], patch[rows[done]], return_indices=True)
         here, there = rows[new][here], rows[done][there]
-        alike = np.abs(np.log(sightings["samples"][here] / sightings["samples"][there])) < 0.2
+        alike = np.abs(np.log(statistics["samples"][here] / statistics["samples"][there])) < 0.2
         return here[alike], there[alike]
 
     result = list(acquisitions)
@@ -92,7 +126,7 @@ def normalise_radiometry(acquisitions: tuple[Acquisition, ...], sightings: Sight
         finished.append(index)
         own = rows[index]
         mean[own], spread[own] = mean[own] * gain + offset, spread[own] * gain
-        texture = float(_median(sightings["texture"][own], weights[own]) * gain[1])
+        texture = float(_median(statistics["texture"][own], weights[own]) * gain[1])
         result[index] = replace(result[index], gain=tuple(gain), offset=tuple(offset), texture=texture)
         waiting.remove(index)
         links = {pair: strength for pair, strength in links.items() if pair[0] != index}

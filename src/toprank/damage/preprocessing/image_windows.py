@@ -1,18 +1,19 @@
-"""Pixels as the encoder and the analyst see them: on the grid, aligned, and evenly lit."""
+"""Pixels as the encoder and the analyst see them: on the grid, co-registered and normalised."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from toprank.damage.imagery.grid import CELL, Box, enlarged
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
 from toprank.damage.imagery.scene import Acquisition, Scene
-from toprank.damage.preprocessing.clouds import BuiltCells, CellStats, find_cloud
+from toprank.damage.preprocessing.clouds import BuiltCells, CellStats, find_cloud, find_white_gaps
 from toprank.damage.preprocessing.coregistration import ShiftWarp
 
 TARGET_MEAN = np.array([124, 116, 104], np.uint8)
-"""The colour around buildings after calibration, and that of missing pixels: the encoder's own mean."""
+"""The colour around buildings after normalisation, and that of missing pixels: the encoder's own mean."""
 SURROUNDINGS = 768
 """The pixels beyond a window whose tiles and shifts may bear on it."""
 _KNEE = 128
@@ -23,44 +24,51 @@ class ImageWindow:
     rgb: NDArray[np.uint8]
     """(height, width, 3)."""
     ground: NDArray[np.uint8]
-    """The `Ground` of each pixel."""
+    """The `PixelQuality` of each pixel."""
+
+    def __getitem__(self, part: tuple[slice, slice]) -> "ImageWindow":
+        return ImageWindow(self.rgb[part], self.ground[part])
 
 
-def read_window(
-    reader: RasterReader, acquisition: Acquisition, box: Box, grey: bool, keep_highlights: bool = False
-) -> ImageWindow:
+def read_window(reader: RasterReader, acquisition: Acquisition, box: Box, keep_highlights: bool = False) -> ImageWindow:
     """Sunlit rubble is clipped to white, which suits the encoder. For the eye, `keep_highlights` compresses it."""
-    move = ShiftWarp(acquisition.shifts, box)
-    values, ground = reader.mosaic(acquisition, move.source)
-    if grey:
-        values[:] = values.mean(axis=0)
-    rgb = np.empty((*ground.shape, 3), np.uint8)
-    missing = ground > PixelQuality.CLOUD
-    for index, band in enumerate(values):
-        band *= np.float32(acquisition.gain[index])
-        band += np.float32(acquisition.offset[index] + 0.5)
-        if keep_highlights:
-            np.copyto(band, _KNEE + (255 - _KNEE) * np.tanh((band - _KNEE) / (255 - _KNEE)), where=band > _KNEE)
-        band[missing] = TARGET_MEAN[index]
-        rgb[..., index] = band.clip(0, 255, out=band)
-    return ImageWindow(move(rgb), move(ground))
+    warp = ShiftWarp(acquisition.shifts, box)
+    values, quality = reader.mosaic(acquisition, warp.source)
+    if values.dtype == np.uint8:
+        table = _normalised(np.tile(np.arange(256, dtype=np.float32), (3, 1)), acquisition, keep_highlights)
+        picture = Image.merge("RGB", [Image.fromarray(band) for band in values]).point(table.ravel().tolist())
+        rgb = np.array(picture)
+    else:
+        rgb = np.stack(list(_normalised(values, acquisition, keep_highlights)), axis=-1)
+    if quality.any():
+        rgb[quality > PixelQuality.CLOUD] = TARGET_MEAN
+    return ImageWindow(warp(rgb), warp(quality))
 
 
 def read_windows(reader: RasterReader, scene: Scene, box: Box, built: BuiltCells) -> dict[int, ImageWindow]:
-    """Every acquisition that has tiles here, by its position in the scene, with thick cloud marked."""
-    views = {
-        index: read_window(reader, acquisition, box, scene.grey)
-        for index, acquisition in enumerate(scene.acquisitions)
-        if acquisition.tiles
+    """Every acquisition that has tiles here, by its position in the scene, with what hides the ground marked."""
+    windows = {index: read_window(reader, each, box) for index, each in enumerate(scene.acquisitions) if each.tiles}
+    for window in windows.values():
+        if (white := window.ground == PixelQuality.WHITE).any():
+            window.ground[white] = PixelQuality.SEEN
+            window.ground[find_white_gaps(white, window.ground >= PixelQuality.NO_DATA, built)] = PixelQuality.NO_DATA
+    stats = {
+        index: CellStats.of(window.rgb[..., 1], window.ground == PixelQuality.SEEN, scene.acquisitions[index].texture)
+        for index, window in windows.items()
     }
-    looks = {
-        index: CellStats.of(view.rgb[..., 1], view.ground == PixelQuality.SEEN, scene.acquisitions[index].texture)
-        for index, view in views.items()
-    }
-    for index, view in views.items():
-        if not scene.acquisitions[index].find_cloud:
-            continue
-        cloud = find_cloud(looks[index], [look for other, look in looks.items() if other != index], built)
-        if cloud.any():
-            view.ground[enlarged(cloud, CELL) & (view.ground == PixelQuality.SEEN)] = PixelQuality.CLOUD
-    return views
+    for index, window in windows.items():
+        if scene.acquisitions[index].find_cloud:
+            cloud = find_cloud(stats[index], [each for other, each in stats.items() if other != index], built)
+            if cloud.any():
+                window.ground[enlarged(cloud, CELL) & (window.ground == PixelQuality.SEEN)] = PixelQuality.CLOUD
+    return windows
+
+
+def _normalised(values: NDArray[np.float32], acquisition: Acquisition, keep_highlights: bool) -> NDArray[np.uint8]:
+    """Three bands in the first axis, which are overwritten."""
+    for band, gain, offset in zip(values, acquisition.gain, acquisition.offset, strict=True):
+        band *= np.float32(gain)
+        band += np.float32(offset + 0.5)
+    if keep_highlights:
+        np.copyto(values, _KNEE + (255 - _KNEE) * np.tanh((values - _KNEE) / (255 - _KNEE)), where=values > _KNEE)
+    return values.clip(0, 255, out=values).astype(np.uint8)

@@ -1,13 +1,14 @@
-"""A Gaussian kernel between the buildings of one scene, through which a label speaks for those that look like it."""
+"""An RBF kernel between the buildings of one scene, on the principal components of their features."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toprank.damage.ranking.feature_matrix import Floats
+from toprank.damage.features.pooling import Floats
 
 _AXES = 128
+"""These rank as well as all the features, and are far quicker."""
 _PROJECTED_AT_ONCE = 8_000_000
 """Numbers. Projecting needs several times their memory."""
 _SHARPNESS = 2
@@ -16,14 +17,11 @@ _BLOCK = 1 << 19
 
 
 class RbfKernel:
-    """It works on the main axes of the features, which ranks as well as on all and is far quicker."""
-
-    def __init__(self, sample: Floats, project: Callable[[Floats], Floats], summaries: Floats) -> None:
-        """`project` multiplies every member's features, of which `sample` has some rows, by a matrix."""
-        axes = _main_axes(sample - sample.mean(axis=0))
-        self._points = np.empty((len(summaries), _AXES + summaries.shape[1]), np.float32)
-        self._points[:, _AXES:] = summaries
-        step = max(_PROJECTED_AT_ONCE // len(summaries), 8)
+    def __init__(self, sample: Floats, project: Callable[[Floats], Floats], count: int) -> None:
+        """`project` multiplies the features of all `count` members, of which `sample` has some rows, by a matrix."""
+        axes = _principal_axes(sample - sample.mean(axis=0))
+        self._points = np.empty((count, _AXES), np.float32)
+        step = max(_PROJECTED_AT_ONCE // count, 8)
         for start in range(0, _AXES, step):
             part = slice(start, min(start + step, _AXES))
             self._points[:, part] = project(axes[:, part])
@@ -48,10 +46,10 @@ class RbfKernel:
         exponents -= half_squares
         exponents -= self._half_squares[rows, None]
         # Smaller values would be subnormal numbers, which are slow.
-        return np.exp(exponents.clip(-60, 0, out=exponents), out=exponents)
+        return np.asarray(np.exp(exponents.clip(-60, 0, out=exponents), out=exponents))
 
 
-def _main_axes(centred: Floats) -> Floats:
+def _principal_axes(centred: Floats) -> Floats:
     """An orthonormal basis near the principal axes, by Halko's randomised method. Distances need no more."""
     probes = np.random.default_rng(0).standard_normal((len(centred), _AXES), np.float32)
     spanning = (centred.T @ (centred @ (centred.T @ probes))).astype(np.float64)

@@ -1,58 +1,68 @@
-"""A ranking with no labels: change between the dates teaches a ranker what ruin looks like in the post image.
+"""A ranking with no labels, by self-training.
 
-The pupil sees only the post image, so it cannot learn back the teacher's errors, such as leaning roofs and new
-shadows. With both dates it would, and it ranks worse.
+The teacher is change detection plus likeness to generated rubble. Its top pseudo-labels train a RankSVM on the post
+image alone, which therefore cannot learn back the errors of change, such as leaning roofs and new shadows.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from toprank.damage.features.pooling import POST, PRE, STAGES, cosines, responses
-from toprank.damage.ranking.feature_matrix import FeatureMatrix, Floats, standard
+from toprank.damage.features.pooling import POST, PRE, STAGES, Floats, cosines, responses
+from toprank.damage.ranking.config import RankingConfig
+from toprank.damage.ranking.feature_matrix import FeatureMatrix, standard
 from toprank.rankers import ranksvm_coef
 
-_MIN_TO_TEACH = 40
-_ROUNDS = 2
-_POSITIVE_FROM, _NEGATIVE_TO = 0.88, 0.6
-_ALPHA = 100
-_CHANGE_IN_TEACHER = 0.5
-_CHANGE_IN_SCORE = 0.35
-_PRE_DISCOUNT = 0.25
-_NEIGHBOUR_SHARE = 0.35
+_MIN_PSEUDO_POSITIVES = 10
+_MIN_MEMBERS = 4 * _MIN_PSEUDO_POSITIVES
 
 
 @dataclass(frozen=True)
 class SelfTraining:
-    """One standardised value for each member of the population."""
+    """One value for each member of the feature matrix."""
 
-    change: Floats
     score: Floats
+    change: Floats | None
+    rubble: Floats
+    """The cosine with generated rubble, in a column for each date: post, then pre."""
 
 
-def self_train(matrix: FeatureMatrix) -> SelfTraining:
-    change = _change(matrix)
-    if len(matrix) < _MIN_TO_TEACH or not change.any():
-        return SelfTraining(change, change)
-    post = matrix.standardised(matrix.sample)[:, POST]
-    teacher = first_teacher = change[matrix.sample]
-    for _ in range(_ROUNDS):
-        position = teacher.argsort(kind="stable").argsort() / len(teacher)
-        taught = (position >= _POSITIVE_FROM) | (position < _NEGATIVE_TO)
-        weights = ranksvm_coef(post[taught], position[taught] >= _POSITIVE_FROM, _ALPHA)
-        weights = weights / max((post @ weights).std(), 1e-9)
-        teacher = post @ weights + _CHANGE_IN_TEACHER * first_teacher
-    # What looked like a ruin before, such as a building site, is less likely to be a new one.
-    both = np.zeros((matrix.width, 1), np.float32)
-    both[POST, 0], both[PRE, 0] = weights, -_PRE_DISCOUNT * weights
-    own = standard(matrix.project(both)[:, 0] + _CHANGE_IN_SCORE * change)
-    return SelfTraining(change, standard(own + _NEIGHBOUR_SHARE * matrix.nearby(own)))
+def self_train(matrix: FeatureMatrix, config: RankingConfig, known: Floats | None = None) -> SelfTraining:
+    """`known` is a better teacher for some members, and NaN for the rest."""
+    rubble = _cosines_with(matrix, matrix.features.exemplars["rubble"] / matrix.spread[POST])
+    change = _change(matrix) if matrix.paired else None
+    changed = np.float32(0) if change is None else change
+    weights = np.array([1, -config.pre_discount], np.float32)[: rubble.shape[1]]
+    score = teacher = standard(changed + config.rubble_in_teacher * standard(rubble @ weights))
+    if known is not None:
+        teacher = np.where(np.isnan(known), teacher, known)
+    if len(matrix) >= _MIN_MEMBERS:
+        count = max(_MIN_PSEUDO_POSITIVES, round(config.pseudo_positive_share * len(matrix.sample)))
+        positive = np.zeros(len(matrix.sample), bool)
+        positive[np.argsort(-teacher[matrix.sample], kind="stable")[:count]] = True
+        learned = ranksvm_coef(matrix.standardised(matrix.sample)[:, POST], positive, config.self_training_alpha)
+        score = standard(standard(_cosines_with(matrix, learned) @ weights) + config.change_in_score * changed)
+    return SelfTraining(standard(score + config.neighbours_in_score * matrix.nearby(score)), change, rubble)
+
+
+def _cosines_with(matrix: FeatureMatrix, direction: NDArray[np.floating]) -> Floats:
+    """A plain product would also favour whatever is unusual in any way, such as a bright roof."""
+    unit = (direction / max(float(np.linalg.norm(direction)), 1e-12)).astype(np.float32)
+    result = np.empty((len(matrix), matrix.width // POST.stop), np.float32)
+    for members in matrix.chunks():
+        by_date = matrix.standardised(members)[:, : matrix.width].reshape(len(members), -1, POST.stop)
+        result[members] = by_date @ unit / np.sqrt(np.vecdot(by_date, by_date) + 1e-9)
+    return result
 
 
 def _change(matrix: FeatureMatrix) -> Floats:
     features = matrix.features
-    scene_mean = responses(features.store.read(matrix.slots[matrix.sample])).mean(axis=0)
-    likeness = np.empty((len(matrix), len(STAGES)), np.float32)
-    for part, values in features.store.chunks(matrix.slots):
-        likeness[part] = cosines(values, features.moments[matrix.rows[part]], scene_mean)
-    return standard(-standard(likeness).sum(axis=1))
+    scene_mean = responses(features.read(matrix.parts[matrix.sample])[:, : PRE.stop]).mean(axis=0)
+    similarity = np.empty((len(matrix), STAGES), np.float32)
+    for members in matrix.chunks():
+        parts = matrix.parts[members]
+        similarity[members] = cosines(
+            features.read(parts)[:, : PRE.stop], features.observations["moments"][parts], scene_mean
+        )
+    return standard(-standard(similarity).sum(axis=1))

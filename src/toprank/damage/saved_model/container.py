@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from toprank.errors import InputError
 from toprank.io.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_BYTES = 200_000_000
 _KEY = "toprank_model"
 
@@ -27,7 +27,8 @@ def write_model_file(path: Path, facts: dict[str, Any], arrays: Arrays) -> None:
         scratch.write_bytes(save(arrays, {_KEY: json.dumps(header)}))
 
 
-def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
+def read_model_file(path: Path) -> tuple[int, dict[str, Any], Arrays]:
+    """The format's version, the facts and the arrays."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give `model` a file that `save_model` wrote.")
     if path.stat().st_size > LARGEST_BYTES:
@@ -45,7 +46,7 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
             raise damaged(path, "its checksum does not match")
     except (SafetensorError, KeyError, TypeError, RecursionError, json.JSONDecodeError) as error:
         raise damaged(path, "it cannot be read as one") from error
-    return header["facts"], arrays
+    return header["format_version"], header["facts"], arrays
 
 
 def check_writable(path: Path) -> None:

@@ -14,22 +14,22 @@ from toprank.damage.cnn3d.model import Cnn3d
 from toprank.damage.cnn3d.network import Form, Network, weight_shapes
 from toprank.damage.core import Values
 from toprank.damage.features import BuildingFeatures
-from toprank.damage.features.pooling import FEATURES, POST, PRE
+from toprank.damage.features.pooling import PRE, STAGES, Block, FeatureLayout
 from toprank.damage.imagery.grid import PIXEL_SIZE
+from toprank.damage.imagery.scene import Role
 from toprank.damage.ranking.heads import Head
 from toprank.damage.ranking.scorer import Model
 from toprank.damage.saved_model.container import Arrays, damaged, read_model_file, write_model_file
-from toprank.encoder import ENCODER_VERSION
+from toprank.encoder import ENCODER_VERSION, STAGE_CHANNELS
 from toprank.errors import InputError
 
 DEFAULT, CNN3D = "default", "cnn3d"
 
-_HEAD_SHAPES = {
-    "paired": {"own": (FEATURES,), "context": (PRE.stop,), "summaries": (3,)},
-    "post_only": {"own": (POST.stop,), "context": (POST.stop,), "summaries": (1,)},
-}
+_DATES: dict[str, tuple[Role, ...]] = {"paired": ("post", "pre"), "post_only": ("post",)}
+"""The heads of a model, with the dates that each reads."""
 _PIXEL_SIZE_RATIO = 2
 _MARGIN_DEGREES = 0.001
+_FORMAT_1_SUMMARY_GAINS = np.array([4, 4, 5], np.float32)
 
 
 @dataclass(frozen=True)
@@ -75,47 +75,116 @@ class SavedModel:
     def method(self) -> str:
         return CNN3D if self.cnn else DEFAULT
 
+    @property
+    def stages(self) -> int:
+        """Of the encoder, which its heads read."""
+        wide = any(head and len(head.own) > PRE.stop for head in (self.heads.paired, self.heads.post_only))
+        return len(STAGE_CHANNELS) if wide else STAGES
+
     def save(self, path: Path) -> None:
-        facts = {"method": self.method, "toprank": __version__, "encoder": ENCODER_VERSION} | vars(self.origin)
-        arrays: Arrays = {}
-        for name, shapes in _HEAD_SHAPES.items():
-            if head := getattr(self.heads, name):
-                arrays |= {f"{name}.{part}": getattr(head, part) for part in (*shapes, "evidence")}
+        # Every key is written out, since stored files outlive the names in this code.
+        origin = self.origin
+        facts = {
+            "method": self.method,
+            "toprank": __version__,
+            "encoder": ENCODER_VERSION,
+            "pixel_size": origin.pixel_size,
+            "bands": origin.bands,
+            "destroyed": origin.destroyed,
+            "intact": origin.intact,
+            "bounds": origin.bounds,
+        }
+        arrays: dict[str, Any] = {}
+        for name, head in (("paired", self.heads.paired), ("post_only", self.heads.post_only)):
+            if head:
+                arrays |= {f"{name}.summaries": head.summaries, f"{name}.effective_n": head.effective_n}
+                for block, columns in FeatureLayout().columns.items():
+                    if block.date in _DATES[name]:
+                        arrays[_key(name, "own", block)], arrays[_key(name, "context", block)] = (
+                            head.own[columns],
+                            head.context[columns],
+                        )
         if self.cnn:
-            parts = dict(vars(self.cnn.head))
-            kernel = parts.pop("kernel")
-            facts |= {"kernel": kernel.name.value, "gamma": kernel.gamma}
-            arrays |= {f"svm.{name}": values for name, values in parts.items()}
+            svm = self.cnn.head
+            facts |= {"kernel": svm.kernel.name.value, "gamma": svm.kernel.gamma}
+            arrays |= {
+                "svm.mean": svm.mean,
+                "svm.spread": svm.spread,
+                "svm.support": svm.support,
+                "svm.coefficients": svm.coefficients,
+                "svm.offset": svm.offset,
+            }
             arrays |= {f"network.{name}": self.cnn.network.weights[name] for name in _convolution_shapes()}
         write_model_file(path, facts, arrays)
 
     @classmethod
     def load(cls, path: Path) -> "SavedModel":
-        facts, arrays = read_model_file(path)
+        version, facts, arrays = read_model_file(path)
         try:
             if facts["encoder"] != ENCODER_VERSION:
                 raise _other_features(path)
+            arrays = _from_format_1(arrays) if version == 1 else arrays
             west, south, east, north = map(float, facts["bounds"])
             counts = int(facts["destroyed"]), int(facts["intact"])
             origin = Origin(float(facts["pixel_size"]), str(facts["bands"]), *counts, (west, south, east, north))
-            heads = Model(**{name: _head(path, arrays, name) for name in _HEAD_SHAPES})
+            heads = Model(_head(path, arrays, "paired"), _head(path, arrays, "post_only"))
             model = cls(origin, heads, None if facts["method"] == DEFAULT else _cnn(path, facts, arrays))
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise damaged(path, "a part of it is missing or wrong") from error
-        evidence = [head.evidence for head in (heads.paired, heads.post_only) if head]
+        counted = [head.effective_n for head in (heads.paired, heads.post_only) if head]
         finite = all(np.isfinite(values).all() for values in arrays.values())
-        if not (finite and heads.post_only and all(0 < value < math.inf for value in (origin.pixel_size, *evidence))):
+        if not (finite and heads.post_only and all(0 < value < math.inf for value in (origin.pixel_size, *counted))):
             raise damaged(path, "a part of it is missing or wrong")
         return model
 
 
+def _key(head: str, part: str, block: Block) -> str:
+    return f"{head}.{part}.{block.date}.{block.pooling}.{block.stage}"
+
+
 def _head(path: Path, arrays: Arrays, name: str) -> Head | None:
-    if f"{name}.evidence" not in arrays:
+    """A block of features that the file has no weights for gets zeros."""
+    if f"{name}.effective_n" not in arrays:
         return None
-    parts = _parts(path, arrays, name, _HEAD_SHAPES[name])
-    return Head(parts["own"], parts["context"], parts["summaries"], arrays[f"{name}.evidence"].item())
+    layout = FeatureLayout(len(STAGE_CHANNELS))
+    stored = {
+        block: columns
+        for block, columns in layout.columns.items()
+        if _key(name, "own", block) in arrays and block.date in _DATES[name]
+    }
+    own, context = np.zeros((2, max(columns.stop for columns in stored.values())), np.float32)
+    for block, columns in stored.items():
+        weights = arrays[_key(name, "own", block)], arrays[_key(name, "context", block)]
+        if any(each.shape != own[columns].shape for each in weights):
+            raise _other_features(path)
+        own[columns], context[columns] = weights
+    return Head(
+        own, context, _parts(path, arrays, name, {"summaries": (3,)})["summaries"], arrays[f"{name}.effective_n"].item()
+    )
+
+
+def _from_format_1(arrays: Arrays) -> Arrays:
+    """Format 1 pooled three stages narrowly, and has each head's weights in one array: post, pre, then difference.
+
+    The pooled difference is no longer a feature: it added nothing to the change, which has a weight of its own.
+    """
+    migrated = {key: values for key, values in arrays.items() if not key.startswith(tuple(_DATES))}
+    for name, dates in _DATES.items():
+        if f"{name}.evidence" not in arrays:
+            continue
+        ends = np.cumsum(STAGE_CHANNELS * len(dates))
+        blocks = [Block(date, "narrow", stage) for date in dates for stage in range(len(STAGE_CHANNELS))]
+        for part in ("own", "context"):
+            weights = np.split(arrays[f"{name}.{part}"], ends)[:-1]
+            migrated |= {_key(name, part, block): values for block, values in zip(blocks, weights, strict=True)}
+        summaries = np.pad(arrays[f"{name}.summaries"], (0, 3 - len(arrays[f"{name}.summaries"])))
+        migrated |= {
+            f"{name}.summaries": summaries * _FORMAT_1_SUMMARY_GAINS,
+            f"{name}.effective_n": arrays[f"{name}.evidence"],
+        }
+    return migrated
 
 
 def _cnn(path: Path, facts: dict[str, Any], arrays: Arrays) -> Cnn3d:
@@ -155,4 +224,4 @@ def _pixel_size(features: BuildingFeatures) -> float:
 
 
 def _bands(features: BuildingFeatures) -> str:
-    return "grey" if features.scene.grey else "RGB"
+    return "grey" if features.observations["is_grey"][features.seen_parts].mean() > 0.5 else "RGB"
