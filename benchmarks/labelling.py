@@ -19,7 +19,7 @@ from toprank.damage.labelling.active_learning import choose
 from toprank.damage.labelling.session import Session
 from toprank.damage.labels.merging import TrainingLabels
 from toprank.damage.methods import Method
-from toprank.damage.ranking.cross_validation import blocks_of
+from toprank.damage.ranking.cross_validation import MIN_OF_EACH, blocks_of
 from toprank.damage.ranking.label_checks import EARLY_SUGGESTIONS, contradiction, picked_from_top
 from toprank.damage.ranking.verdict import MAX_MISSED, thresholds, verdicts
 from toprank.progress import no_progress
@@ -145,7 +145,8 @@ def checks(session, truth):
             labels = np.full(len(truth), np.nan)
             labels[where] = values
             trials.append((fault, kind, bool(contradiction(labels, np.full(len(truth), suggested), scores, ""))))
-            if fault == "correct" and not suggested:
+            # With fewer intact labels, no accuracy is stated in any case.
+            if fault == "correct" and not suggested and (labels == 0).sum() >= MIN_OF_EACH:
                 trials.append(("set aside as the top", kind, picked_from_top(labels, scores).any()))
     table = pd.DataFrame(trials, columns=["fault", "kind", "stopped"])
     shares = {
