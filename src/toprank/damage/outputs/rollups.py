@@ -159,7 +159,9 @@ def _totals(
     for name in totals.columns.intersection(["people", "people_in_flagged"]):
         totals[name] = totals.pop(name).round().astype("Int64")
     order = [name for name in _MEASURES if name in totals]
-    ordered = totals.iloc[:-1].sort_values([*order, "buildings"], ascending=False, kind="stable").index.tolist()
+    # Of two areas with as many, the one with fewer buildings is the worse hit.
+    keys = totals[order].assign(share=totals[order[0]] / totals["buildings"], size=totals["buildings"]).iloc[:-1]
+    ordered = keys.sort_values(list(keys), ascending=False, kind="stable").index.tolist()
     if attributes is not None:
         totals = with_input_columns(totals, attributes.convert_dtypes())
     rows = ordered + [len(areas)] * bool(totals["buildings"].iloc[-1])

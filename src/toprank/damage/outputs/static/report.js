@@ -97,7 +97,7 @@ function thinNames() {
 function addOverlays() {
   const { grid, districts } = overlays.areas, ring = { background: "#888", boxShadow: "inset 0 0 0 2px #fff" };
   if (facts.hasWorstAreas) {
-    const worst = grid.areas.slice(0, OUTLINED_AREAS).filter((area) => area.value);
+    const worst = grid.areas.filter((area, position) => (position < OUTLINED_AREAS && area.value) || position === facts.firstVisitArea);
     map.addOverlay("Worst areas", L.layerGroup(worst.map((area) => namedArea("grid", area, shadeOf(area, grid)))), ring);
   }
   if (districts) {
