@@ -22,6 +22,9 @@ from playwright.sync_api import sync_playwright
 from toprank import rank_damage
 from toprank.damage.api.labelling import draw_audit, import_labels
 from toprank.damage.features import BuildingFeatures
+from toprank.damage.features.building_features import STORE_FILE
+from toprank.damage.features.parts import Parts
+from toprank.damage.features.store import FeatureStore
 from toprank.damage.labelling.queue import LabelQueue
 from toprank.damage.labels.merging import FileLabels
 from toprank.damage.labels.run_state import RunState
@@ -55,7 +58,16 @@ def repeated(features, count):
     )
     buildings = features.buildings.iloc[rows].reset_index(drop=True)
     buildings["id"] += "-" + buildings.index.astype("str")
-    return replace(features, buildings=buildings, footprints=footprints, moments=features.moments[rows])
+    # Each copy is one part, with the features of its original's first.
+    first = np.zeros(len(features.buildings), int)
+    first[features.parts.building[::-1]] = np.arange(len(features.parts.building))[::-1]
+    store = FeatureStore(features.folder / STORE_FILE, features.layout.width)
+    store.write(0, store.read(first[rows]))
+    parts, observations = (
+        Parts(np.arange(count), footprints.centres, footprints.sizes),
+        features.observations[first[rows]],
+    )
+    return replace(features, buildings=buildings, footprints=footprints, parts=parts, observations=observations)
 
 
 @contextmanager
@@ -75,8 +87,6 @@ def browser_tab():
 
 def repeat(run, count):
     features = repeated(BuildingFeatures.open(run), count)
-    features.store.write(0, features.store.read(features.buildings["slot"].to_numpy()))
-    features.buildings["slot"] = np.arange(count)
     features.save()
     scorer, none = Scorer(features), FileLabels.none(count)
     RunState(scorer.unsupervised, none.values, none, none.answered, np.zeros(count, int)).save(run, features)
