@@ -52,6 +52,12 @@ def test_a_rerun_keeps_the_earlier_list_and_says_what_changed(town, tmp_path, be
     page.wait_for_selector(f"#card .name:text-is('{risen}')")
 
 
+def test_a_building_may_have_two_changes(town):
+    town.rank(buildings=town.footprints[town.footprints["id"] != FORMULA])
+    town.rank(labels=town.answers([FORMULA]))
+    assert changes_in(town.run)["new ground"] == changes_in(town.run)["confirmed destroyed"] == {FORMULA}
+
+
 def test_buildings_are_recognised_by_place_when_their_ids_change(town):
     town.rank(buildings=town.footprints[:-1].assign(id=town.footprints["id"][:-1].to_numpy()[::-1]))
     assert changes_in(town.run) == {"removed": {"no shape"}}

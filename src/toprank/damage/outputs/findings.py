@@ -8,6 +8,7 @@ from toprank.damage.features import BuildingFeatures
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.methods import Ranking
+from toprank.damage.ranking.verdict import Thresholds
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Findings:
     labels: LabelSet
     ranking: Ranking
     estimate: Estimate
-    verdict_threshold: float | None
+    verdict_threshold: Thresholds | None
     inputs: dict[str, Any]
     """`inputs` in summary.json."""
     summary: dict[str, Any]

@@ -22,7 +22,7 @@ CARDS = "toprank-cache/cards.arrow"
 def _csv(table_of: Callable[[RunContents], pd.DataFrame | None]) -> Writer:
     def write(contents: RunContents, path: Path) -> None:
         if (table := table_of(contents)) is not None:
-            write_csv(table, path)
+            write_csv(table.reset_index(drop=True), path)
 
     return write
 

@@ -61,7 +61,7 @@ def summarise(
         "known": findings.labels.counts,
         "estimate": findings.estimate.count,
         "audit": findings.estimate.audit,
-        "verdict_threshold": cut and round(cut, 6),
+        **({"verdict_threshold": None, "not_collapsed_below": None} if cut is None else cut.summary),
         **entries,
         **findings.summary,
         "alarms": list(map(without_secrets, findings.alarms)),
