@@ -41,7 +41,7 @@ from toprank.progress import Progress
 Layer: TypeAlias = str | Path | gpd.GeoDataFrame
 Paths = str | Path | Sequence[str | Path]
 
-_MAX_SHIFT_METRES = 100
+_MAX_SHIFT_METRES = 250
 _MAX_FETCHED_SQUARE_KILOMETRES = 10_000
 _FOOTPRINT_SERVICES: dict[str, FootprintService] = {"overture": overture_footprints, "osm": osm_footprints}
 
@@ -144,7 +144,7 @@ class _Loader:
         if self.event and self.event.contours:
             contours = gpd.GeoDataFrame(self.event.contours, columns=["intensity", "geometry"], crs="EPSG:4326")
         footprints = replace(footprints, notes=self.notes + footprints.notes)
-        return LoadedInputs(self.inputs, catalogue, footprints, shift, self.credits, intensity, contours)
+        return LoadedInputs(self.inputs, catalogue, footprints, shift, self.credits, intensity, contours, self.area)
 
     @property
     def _has_own_footprints(self) -> bool:
@@ -318,6 +318,8 @@ class LoadedInputs:
     """The Modified Mercalli intensity of shaking at each footprint."""
     intensity_contours: gpd.GeoDataFrame | None = None
     """Lines of equal `intensity`."""
+    area: shapely.Geometry | None = None
+    """What the run is limited to, in longitude and latitude."""
 
     @property
     def has_pre(self) -> bool:

@@ -1,6 +1,6 @@
 """Runs the chosen method on an analysed scene."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from toprank.damage.labels.merging import TrainingLabels
 from toprank.damage.ranking.config import RankingConfig
 from toprank.damage.ranking.cross_validation import MIN_OF_EACH, Accuracy, assess, spatial_folds
 from toprank.damage.ranking.scorer import Model, Scorer
+from toprank.damage.ranking.severity import assess_severity
 from toprank.damage.saved_model.container import check_writable
 from toprank.damage.saved_model.model import CNN3D, DEFAULT, Origin, SavedModel
 from toprank.damage.saved_model.transfer import combine, saved_scores
@@ -59,11 +60,13 @@ class Method:
         if self.save_model is not None:
             if self._saved:
                 raise InputError(
-                    "`save_model` keeps what one scene's labels teach, so it cannot go with `model`. Run it "
+                    "`save_model` keeps the model that one scene's labels train, so it cannot go with `model`. Run it "
                     "separately into the same `out`, which reuses the features."
                 )
             if not any_destroyed:
-                raise InputError("`save_model` keeps what labels teach. Give `labels` with some destroyed buildings.")
+                raise InputError(
+                    "`save_model` keeps the model that labels train. Give `labels` with some destroyed buildings."
+                )
             check_writable(Path(self.save_model))
 
     @property
@@ -74,8 +77,11 @@ class Method:
     def rank(self, scorer: Scorer, training: TrainingLabels, progress: Progress) -> Ranking:
         labels = np.where(scorer.features.seen, training.labels, np.nan)
         if self._method == CNN3D and not self._saved:
-            return self._by_new_network(scorer, labels, progress)
-        return self._by_encoder(scorer, labels, training.testable, progress)
+            ranking = self._by_new_network(scorer, labels, progress)
+        else:
+            ranking = self._by_encoder(scorer, labels, training.testable, progress)
+        severity = assess_severity(scorer, confirmed=int((labels == 1).sum()))
+        return replace(ranking, severity=severity.summary, alarms=severity.alarms)
 
     @cached_property
     def _saved(self) -> SavedModel | None:
@@ -136,16 +142,21 @@ class Method:
             held_out[folds.rows] = folds.held_out(scores[:, 1:])
             accuracy = assess(features, folds, held_out[folds.rows])
         return Ranking(
-            scores[:, 0], self._basis(features, count if trained else 0), accuracy, notes, self._settings, held_out
+            scores[:, 0],
+            self._basis(features, count if trained else 0, unused=count > 0),
+            accuracy,
+            notes,
+            self._settings,
+            held_out,
         )
 
-    def _basis(self, features: BuildingFeatures, labelled: int) -> str:
+    def _basis(self, features: BuildingFeatures, labelled: int, unused: bool) -> str:
         if labelled:
             local = f"{labelled:,} labelled buildings"
         else:
             local = "change between the images" if features.paired.any() else "the post image alone"
         if not self._saved:
-            return local if labelled else f"{local}, with no labels"
+            return local if labelled or unused else f"{local}, with no labels"
         return f"{local} and a saved model of {self._saved.origin.destroyed + self._saved.origin.intact:,} labels"
 
     def _by_new_network(self, scorer: Scorer, labels: Values, progress: Progress) -> Ranking:

@@ -42,7 +42,7 @@ def run(
     method.check(_labels_so_far(loaded, store, given.labels), loaded.has_pre)
 
     with workspace.locked():
-        features = extract(loaded, workspace, progress)
+        features = extract(loaded, workspace, progress, method.stages)
         index, scorer = BuildingIndex.of(features), Scorer(features)
         labels = merge_labels(store, index, given.labels)
         checked = check_labels(labels, scorer, RunState.last(workspace.folder, features), label_options.trust_labels)

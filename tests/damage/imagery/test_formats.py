@@ -79,7 +79,9 @@ SAME_PIXELS = {
 def test_the_same_pixels_give_the_same_ranking(village, tmp_path, form):
     table = village.rank(**SAME_PIXELS[form](village, tmp_path))
     assert (table["status"] == "scored").all()
-    assert village.agreement(table) > 0.95
+    # Resampling half of the scene blurs it, which reorders the intact buildings a little.
+    assert village.agreement(table) > (0.9 if form == "two zones" else 0.95)
+    assert village.auc(table) > 0.99
 
 
 @pytest.mark.parametrize("form", ["panchromatic", "1.5 m"])

@@ -109,15 +109,18 @@ def test_shuffled_labels_score_chance_when_held_out(ranked):
     held_out = folds.held_out(scorer.score(scorer.fit(folds.training_labels(shuffled))))
     measured = cross_validation.measure(folds, held_out)
     assert measured["auc"]["low"] < 0.5 < measured["auc"]["high"]
-    assert measured["auc"]["value"] == pytest.approx(roc_auc_score(folds.destroyed, held_out), abs=1e-4)
+    by_fold = [roc_auc_score(folds.destroyed[folds.fold == n], held_out[folds.fold == n]) for n in set(folds.fold)]
+    assert measured["auc"]["value"] == pytest.approx(np.mean(by_fold), abs=1e-4)
     precision = average_precision_score(folds.destroyed, held_out)
     assert measured["average_precision"]["value"] == pytest.approx(precision, abs=1e-4)
 
 
 def test_the_summary_sets_accuracy_beside_area_and_says_what_it_was_measured_on(ranked):
-    result, _, truth = ranked
+    result, scorer, truth = ranked
     metrics = result.summary["metrics"]
     areas = result.buildings.sort_index().to_crs("EPSG:32637").area
-    assert metrics["area_alone"]["auc"]["value"] == pytest.approx(roc_auc_score(truth, areas), abs=1e-3)
+    fold = cross_validation.spatial_folds(scorer.features, truth).fold
+    by_fold = [roc_auc_score(truth[fold == number], areas[fold == number]) for number in set(fold)]
+    assert metrics["area_alone"]["auc"]["value"] == pytest.approx(np.mean(by_fold), abs=1e-3)
     assert metrics["ranking"]["auc"]["value"] > 0.98
     assert "labels supplied" in metrics["measured_on"]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from toprank.damage.core import Mask
 from toprank.damage.features.encoding import NONE
+from toprank.damage.features.overview import Overview
 from toprank.damage.features.parts import Parts
 from toprank.damage.features.pixel_footprints import PixelFootprints
 from toprank.damage.features.pooling import FeatureLayout, Floats
@@ -32,13 +33,6 @@ _READ_TOGETHER = 1024
 _PIXELS_A_READ_COSTS = 60_000
 _LAYOUT_VERSION = 2
 """Of the files that `save` writes."""
-
-
-@dataclass(frozen=True)
-class Overview:
-    jpeg: bytes
-    box: Box
-    """The grid pixels that it covers."""
 
 
 @dataclass(frozen=True)

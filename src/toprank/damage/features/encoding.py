@@ -5,9 +5,7 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
-from rasterio import features as raster_features
 
 from toprank.damage.features.clusters import cluster
 from toprank.damage.features.pooling import (
@@ -21,7 +19,7 @@ from toprank.damage.features.pooling import (
     gaussian_weights,
     pool,
 )
-from toprank.damage.imagery.grid import CELL, Box, cells_near
+from toprank.damage.imagery.grid import CELL, Box, cells_near, outline
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
 from toprank.damage.imagery.scene import Role, Scene
 from toprank.damage.preprocessing.clouds import CLOUD_MARGIN, BuiltCells
@@ -87,7 +85,7 @@ def encode_window(job: WindowJob) -> dict[str, NDArray[Any]]:
     return {
         "observations": observations,
         "features": features,
-        "analysed": _outline(analysed, job),
+        "analysed": outline(analysed, job.scene.grid, job.window),
         "failures": reader.failures,
     }
 
@@ -195,12 +193,6 @@ def _seen_cells(windows: dict[int, ImageWindow], scene: Scene, box: Box) -> NDAr
     for index in windows.keys() & scene.preferred("post"):
         seen |= windows[index].ground[CELL // 2 :: CELL, CELL // 2 :: CELL] == PixelQuality.SEEN
     return seen
-
-
-def _outline(cells: NDArray[np.bool_], job: WindowJob) -> NDArray[np.uint8]:
-    transform = job.scene.grid.transform(job.window)
-    traced = raster_features.shapes(cells.view(np.uint8), cells, transform=transform @ transform.scale(CELL))
-    return np.frombuffer(shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in traced]).wkb, np.uint8)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Feature extraction: from the loaded inputs to a status and a feature vector for each building. No label is seen."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
@@ -16,7 +17,7 @@ from toprank.damage.features.passes import Passes
 from toprank.damage.features.pixel_footprints import PixelFootprints, locate
 from toprank.damage.features.pooling import STAGES, FeatureLayout
 from toprank.damage.imagery.gdal import GDAL_SETTINGS
-from toprank.damage.imagery.grid import PIXEL_SIZE
+from toprank.damage.imagery.grid import CELL, PIXEL_SIZE
 from toprank.damage.imagery.reader import PixelQuality
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.inputs import LoadedInputs
@@ -56,14 +57,15 @@ def extract(loaded: LoadedInputs, workspace: Workspace, progress: Progress, stag
         buildings = _observed(scene, parts, observations, is_placed=~shapely.is_missing(footprints.shapes))
         input_checks.require_some_seen(buildings["status"], passes.failures)
         exemplars = passes.exemplars(scene, layout, parts, observations)
-        overview = passes.overview(scene, parts.centres)
-        uncovered = shapely.MultiPolygon()
+        overview, uncovered = passes.overview(scene, parts.centres)
 
     east, north = given_shift or (offsets.footprints @ _EAST_NORTH + 0.0).tolist()
     buildings.insert(0, "id", loaded.footprints.ids)
     buildings.insert(1, "longitude", degrees[:, 0])
     buildings.insert(2, "latitude", degrees[:, 1])
+    uncovered = _within_area(uncovered, loaded)
     notes, alarms = input_checks.review(offsets, (east, north), parts, observations, passes.failures)
+    notes += input_checks.uncovered_notes(uncovered, analysed_area)
     return BuildingFeatures(
         folder,
         scene,
@@ -91,11 +93,23 @@ def _coregister(
     for _ in range(2):
         offsets = passes.find_offsets(scene, footprints, near, unmatched, has_outlines, move_footprints)
         parts = Parts.of(footprints.moved(offsets.footprints))
-        parts = parts[_is_covered(offsets.scene, parts.centres)].in_windows()
+        parts = parts[_is_covered(offsets.scene, parts.centres, CELL)].in_windows()
         corrected = passes.estimate_corrections(offsets.scene, parts)
         if not len(unmatched := np.concatenate([acquisition.unmatched for acquisition in corrected.acquisitions])):
             break
     return offsets, corrected, parts
+
+
+def _within_area(uncovered: shapely.Geometry, loaded: LoadedInputs) -> shapely.Geometry:
+    """Ground that the user left out is not missing, and cells leave out nothing that is built up."""
+    if loaded.inputs.ranks_cells:
+        return shapely.MultiPolygon()
+    if loaded.area is None:
+        return uncovered
+    return (
+        uncovered
+        & gpd.GeoSeries([loaded.area], crs="EPSG:4326").to_crs(loaded.catalogue.scene.grid.crs).make_valid()[0]
+    )
 
 
 def _is_covered(scene: Scene, centres: NDArray[np.float64], margin: float = 0) -> NDArray[np.bool_]:

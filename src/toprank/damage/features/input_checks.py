@@ -13,6 +13,7 @@ from toprank.damage.preprocessing.coarse_offsets import Offsets
 from toprank.errors import InputError
 
 _ALARMING_SHARE = 0.02
+_HECTARE = 10_000
 
 
 def no_overlap(degrees: NDArray[np.float64], extent: shapely.Geometry) -> InputError:
@@ -35,6 +36,15 @@ def require_some_seen(status: pd.Series, failures: set[str]) -> None:
         reasons = ", ".join(f"{count:,} {name}" for name, count in counts.items())
         files = "".join(f" Could not read {path}." for path in sorted(failures)[:3])
         raise InputError(f"The post imagery shows none of the buildings ({reasons}).{files} Check it and its masks.")
+
+
+def uncovered_notes(uncovered: shapely.Geometry, analysed: shapely.Geometry) -> list[str]:
+    if uncovered.area < max(_ALARMING_SHARE * analysed.area, _HECTARE):
+        return []
+    return [
+        f"About {uncovered.area / _HECTARE:,.0f} hectares look built up but have no footprints, so nothing there is in "
+        "the list. The map shows where. Add footprints, or rank with --buildings grid."
+    ]
 
 
 def review(

@@ -1,6 +1,5 @@
 """The passes over the imagery. Each is a pure function of one window, run on the workers and checkpointed."""
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import TypeVar
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from PIL import Image
 
 from toprank.damage.core import Rows
 from toprank.damage.execution.checkpoints import Arrays, checkpointed_map, forget
 from toprank.damage.execution.executors import Workers
-from toprank.damage.features.building_features import STORE_FILE, Overview
+from toprank.damage.features.building_features import STORE_FILE
 from toprank.damage.features.encoding import (
     LARGE_ROOF,
     NONE,
@@ -25,7 +23,7 @@ from toprank.damage.features.encoding import (
     shared_encoder,
 )
 from toprank.damage.features.exemplars import ExemplarJob, encode_exemplars
-from toprank.damage.features.overview import BLANK, plan_overview, read_overview
+from toprank.damage.features.overview import Overview, OverviewPlan, read_overview
 from toprank.damage.features.parts import Parts
 from toprank.damage.features.pixel_footprints import PixelFootprints
 from toprank.damage.features.pooling import FeatureLayout
@@ -155,15 +153,11 @@ class Passes:
             for name in ("rubble", "grey_offset")
         }
 
-    def overview(self, scene: Scene, centres: NDArray[np.float64]) -> Overview:
-        whole, step, jobs = plan_overview(scene, centres)
-        folder = self._entry("overview", scene, centres.tobytes())
-        picture = np.full((*whole.shape, 3), BLANK, np.uint8)
-        for number, result in self._map(folder, "Drawing the map", read_overview, jobs.__getitem__, [1] * len(jobs)):
-            picture[jobs[number].box.inside(whole)] = result["picture"]
-        jpeg = io.BytesIO()
-        Image.fromarray(picture).save(jpeg, "JPEG", quality=80)
-        return Overview(jpeg.getvalue(), Box(*(edge * step for edge in whole)))
+    def overview(self, scene: Scene, centres: NDArray[np.float64]) -> tuple[Overview, shapely.Geometry]:
+        plan, folder = OverviewPlan.of(scene, centres), self._entry("overview", scene, centres.tobytes())
+        return plan.assemble(
+            self._map(folder, "Drawing the map", read_overview, plan.jobs.__getitem__, [1] * len(plan.jobs))
+        )
 
     def _entry(self, kind: str, scene: Scene, *depends_on: str | bytes) -> Path:
         return self.workspace.entry(kind, CACHE_VERSION, scene.to_json(), *depends_on)

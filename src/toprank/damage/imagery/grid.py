@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from affine import Affine
 from numpy.typing import NDArray
+from rasterio.features import shapes
 
 PIXEL_SIZE = 0.5
 CELL = 16
@@ -132,6 +134,12 @@ def cells_near(points: NDArray[np.float64], box: Box, reach: int) -> NDArray[np.
         (columns[:, None, None] + steps).clip(0, near.shape[1] - 1),
     ] = True
     return near
+
+
+def outline(cells: NDArray[np.bool_], grid: Grid, box: Box) -> NDArray[np.uint8]:
+    """These cells of the box as WKB, in the metres of the grid."""
+    traced = shapes(cells.view(np.uint8), cells, transform=grid.transform(box) @ Affine.scale(CELL))
+    return np.frombuffer(shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in traced]).wkb, np.uint8)
 
 
 def block_mean(values: NDArray[Any], size: int) -> NDArray[np.float32]:

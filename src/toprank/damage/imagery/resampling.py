@@ -8,7 +8,10 @@ import scipy
 from affine import Affine
 from numpy.typing import NDArray
 from PIL import Image
+from rasterio import CRS, warp
+from rasterio.enums import Resampling
 
+_ANY_GRID, _ANY_CRS = Affine(2, 0, 2, 0, -2, 2), CRS.from_epsg(3857)
 _CATMULL_ROM = np.array([[0, 2, 0, 0], [-1, 0, 1, 0], [2, -5, 4, -1], [-1, 3, -3, 1]]) / 2
 """GDAL's cubic: from the powers of the distance past a pixel to the weights of the four around."""
 
@@ -31,12 +34,24 @@ class Regridding:
     def cubic(self, array: NDArray[Any]) -> NDArray[Any]:
         relative = self.to_source
         if max(abs(relative.b), abs(relative.d)) * max(self.shape) > 1e-3:
-            return self._transformed(array, Image.Resampling.BICUBIC)
+            return self._warped(array)
         # Rows and columns can be resampled apart, in a quarter of the time.
         rows, columns = (np.arange(length) + 0.5 for length in self.shape)
         middles = relative.f + relative.e * rows, relative.c + relative.a * columns
         down, across = map(_cubic_weights, middles, array.shape[1:])
         return np.stack([down @ band.astype(np.float32) @ across.T for band in array])
+
+    def _warped(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Pillow's cubic is quicker, but it sharpens, which changes how rubble looks."""
+        result = np.zeros((len(array), *self.shape), array.dtype)
+        grids = {
+            "src_transform": _ANY_GRID,
+            "dst_transform": _ANY_GRID @ self.to_source,
+            "src_crs": _ANY_CRS,
+            "dst_crs": _ANY_CRS,
+        }
+        warp.reproject(array, result, resampling=Resampling.cubic, init_dest_nodata=False, XSCALE=1, YSCALE=1, **grids)
+        return result
 
     def _transformed(self, array: NDArray[Any], resampling: Image.Resampling, outside: int = 0) -> NDArray[Any]:
         def transformed(picture: Image.Image) -> Image.Image:

@@ -1,20 +1,118 @@
-"""Square cells that stand in for footprints."""
+"""Finds built-up ground: bright corners that are not green, which sea, forest and fields lack."""
+
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import geopandas as gpd
 import numpy as np
+import scipy
 import shapely
+from numpy.typing import NDArray
 
-from toprank.damage.imagery.scene import Scene
+from toprank.damage.execution.checkpoints import checkpointed_map
+from toprank.damage.execution.executors import open_workers
+from toprank.damage.imagery.grid import PIXEL_SIZE, Box
+from toprank.damage.imagery.reader import PixelQuality, RasterReader
+from toprank.damage.imagery.scene import Acquisition, Role, Scene
+from toprank.damage.preprocessing.image_windows import read_mosaic
 from toprank.damage.workspace import Workspace
+from toprank.errors import InputError
 from toprank.progress import Progress
 
 CELL_METRES = 20
+STEP = 4
+"""The grid pixels in each pixel that is looked at."""
+BUILT_UP, DENSELY_BUILT_UP = 4.5, 7
+"""Of `corner_strength`."""
+
+_SQUARE, _MARGIN = 2048, 64
+_BLACK, _WHITE, _DARKEST_ROOF = 25, 215, 93
+"""Of normalised imagery. Contrast among darker pixels is that of tree crowns and their shadows."""
+_GREEN_PENALTY = 1.5
+_SAMPLED_SQUARES = 12
+_MIN_RANGE = 0.6
+"""Of the brightest value. Without it, the faint texture of a scene that is all farmland would pass for roofs."""
+
+
+def corner_strength(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """From normalised RGBA at `STEP`: the weaker axis of the structure tensor, in grey levels, averaged over a cell."""
+    red, green, blue = np.moveaxis(picture[..., :3], -1, 0).astype(np.float32)
+    grey = (red + blue) / 2
+    # Normalisation makes the ground around buildings a little warm, with green halfway between the other two.
+    grey = np.maximum(grey - _GREEN_PENALTY * np.maximum(green - grey, 0), _DARKEST_ROOF)
+    shown = picture[..., 3] > 0
+    down, across = np.gradient(grey)
+    inside = True if shown.all() else scipy.ndimage.minimum_filter(shown, 5)
+    xx, yy, xy = (
+        scipy.ndimage.uniform_filter(each * inside, 5) for each in (across * across, down * down, across * down)
+    )
+    weaker = np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0))
+    return np.asarray(scipy.ndimage.uniform_filter(weaker, round(CELL_METRES / PIXEL_SIZE / STEP)))
 
 
 def built_up_cells(scene: Scene, workspace: Workspace, scheduler: str | None, progress: Progress) -> gpd.GeoDataFrame:
-    bounds = np.concatenate([scene.acquisitions[index].tile_bounds for index in scene.preferred("post")])
-    low, high = bounds[:, :2].min(axis=0) // CELL_METRES, bounds[:, 2:].max(axis=0) // CELL_METRES
-    east, north = np.mgrid[low[0] : high[0], low[1] : high[1]].reshape(2, -1) * CELL_METRES
+    """Square cells that stand in for footprints, each named for its south-west corner."""
+    squares = squares_of(scene, "post")
+    scene = replace(scene, acquisitions=tuple(_stretched(scene, each) for each in scene.acquisitions))
+    with open_workers(scheduler) as workers:
+        results = checkpointed_map(
+            workspace.entry("cells", scene.to_json()),
+            "Finding built-up ground",
+            _find_cells,
+            lambda number: _CellJob(scene.within(squares[number].grown(_MARGIN)), squares[number]),
+            [1] * len(squares),
+            workers,
+            progress,
+        )
+        east, north = np.unique(np.concatenate([result["corners"] for _, result in results]), axis=0).T
+    if not len(east):
+        raise InputError("No built-up ground was found in the imagery. Check it, or give `buildings` a file.")
+    cells = shapely.box(east, north, east + CELL_METRES, north + CELL_METRES)
     return gpd.GeoDataFrame(
-        geometry=shapely.box(east, north, east + CELL_METRES, north + CELL_METRES), crs=scene.grid.crs
+        {"id": [f"E{x}N{y}" for x, y in zip(east, north, strict=True)]}, geometry=cells, crs=scene.grid.crs
     )
+
+
+def squares_of(scene: Scene, role: Role) -> list[Box]:
+    tiles = (tile for index in scene.preferred(role) for tile in scene.acquisitions[index].tiles)
+    return sorted({square for tile in tiles for square in scene.grid.box(tile.bounds).squares(_SQUARE)})
+
+
+@dataclass(frozen=True)
+class _CellJob:
+    scene: Scene
+    square: Box
+
+
+def _find_cells(job: _CellJob) -> dict[str, NDArray[Any]]:
+    """The pre image decides, since a ruin may have lost its corners. The post image adds what was built since."""
+    grid, box = job.scene.grid, job.square.grown(_MARGIN)
+    west, south, east, north = np.ceil(np.array(grid.bounds(job.square)) / CELL_METRES).astype(int)
+    corners = np.moveaxis(np.mgrid[west - 1 : east + 1, south - 1 : north + 1], 0, -1) * CELL_METRES
+    middles = np.moveaxis((grid.to_pixels(corners + CELL_METRES / 2)[..., ::-1] - box.corner) // STEP, -1, 0).astype(
+        int
+    )
+    middles = middles.clip(0, (box.bottom - box.top) // STEP - 1)
+    with RasterReader(grid, STEP) as reader:
+        pre, post = (
+            read_mosaic(reader, job.scene, role, box.shrunk(STEP), keep_highlights=False) for role in get_args(Role)
+        )
+    before, after = corner_strength(pre)[*middles], corner_strength(post)[*middles]
+    is_new = scipy.ndimage.binary_opening(after > DENSELY_BUILT_UP, np.ones((3, 3)))
+    built = np.where(pre[*middles, 3] > 0, (before > BUILT_UP) | is_new, after > BUILT_UP) & (post[*middles, 3] > 0)
+    return {"corners": corners[1:-1, 1:-1][built[1:-1, 1:-1]], "failures": reader.failures}
+
+
+def _stretched(scene: Scene, acquisition: Acquisition) -> Acquisition:
+    """Radiometric normalisation goes by the buildings, which are not known yet. This goes by the extremes."""
+    squares = squares_of(replace(scene, acquisitions=(acquisition,)), acquisition.role)
+    samples = [np.empty((3, 0))]
+    with RasterReader(scene.grid, 2 * STEP) as reader:
+        for square in squares[:: len(squares) // _SAMPLED_SQUARES + 1]:
+            values, quality = reader.mosaic(acquisition, square.shrunk(2 * STEP))
+            samples.append(values[:, quality == PixelQuality.SEEN])
+    if not (pixels := np.hstack(samples)).size:
+        return acquisition
+    low, high = np.quantile(pixels, [0.01, 0.99], axis=1)
+    gain = (_WHITE - _BLACK) / max((high - low).mean(), _MIN_RANGE * high.mean(), 1e-9)
+    return replace(acquisition, gain=(gain,) * 3, offset=tuple(_BLACK - gain * low))

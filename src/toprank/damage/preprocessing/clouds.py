@@ -18,12 +18,12 @@ CLOUD_MARGIN = 6 * CELL
 
 _BLOCK = 4
 _BRIGHT = 150
-_FLAT = 0.3
+_FLAT, _VERY_FLAT = 0.3, 0.2
 _MIN_OFF_ROOFS = 0.25
 _SOFT_EDGE = 0.6
 """The texture around an area, below which it fades out as cloud does and no roof or apron can."""
-_SEVERAL = 3
-"""Buildings, more than one roof accounts for."""
+_SEVERAL, _MANY = 3, 12
+"""Buildings: more than one roof accounts for, and more than a row along a shore."""
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -84,13 +84,13 @@ def find_cloud(stats: CellStats, others: Sequence[CellStats], built: BuiltCells)
     texture, brightness = stats.around(stats.texture), stats.around(stats.brightness)
     bright = brightness > _BRIGHT
     # Mud and cleared plots are dull too, so what is not bright must be flatter.
-    flat = stats.seen & (texture < np.where(bright, _FLAT, _FLAT / 2))
+    flat = stats.seen & (texture < np.where(bright, _FLAT, _VERY_FLAT))
     if not flat.any():
         return flat
     # A pale yard or a dark field is flat in the other images too.
     elsewhere = np.max([other.around(other.texture) for other in others] or [np.zeros_like(texture)], axis=0)
     compared = np.any([other.seen for other in others], axis=0) & stats.seen
-    lost = np.where(compared, elsewhere > np.maximum(2.5 * texture, _FLAT), texture < _FLAT / 2)
+    lost = np.where(compared, elsewhere > np.maximum(2.5 * texture, _FLAT), texture < _VERY_FLAT)
     core = scipy.ndimage.binary_opening(flat & lost, _SQUARE)
     if not core.any():
         return np.asarray(core)
@@ -101,8 +101,8 @@ def find_cloud(stats: CellStats, others: Sequence[CellStats], built: BuiltCells)
     edge, edge_cells = (np.bincount(outer[ring], weights, count + 1) for weights in (stats.texture[ring], None))
     # A shore that has been washed away fades out too, but it joins the water that was there before.
     water = scipy.ndimage.binary_propagation(flat & compared & ~lost & ~bright, mask=flat & ~bright)
-    fades_out = (edge <= _SOFT_EDGE * edge_cells) & (_cells_in(areas, count, water) == 0)
-    is_hazy = fades_out | (_cells_in(areas, count, built.centres) >= _SEVERAL)
+    is_shore, hidden = _cells_in(areas, count, water) > 0, _cells_in(areas, count, built.centres)
+    is_hazy = np.where(is_shore, hidden >= _MANY, (edge <= _SOFT_EDGE * edge_cells) | (hidden >= _SEVERAL))
     # A white warehouse that has collapsed was no cloud.
     core &= (is_hazy & _is_off_roofs(areas, count, built.roofs))[areas]
 

@@ -5,7 +5,7 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-_HALF_SIDE, _SLACK = 14, 3
+_HALF_SIDE, _SLACK = 14, 6
 """Pixels: of the square that is compared, and of the error that co-registration may have left."""
 _SAME_GRAIN = 0.33
 """Two acquisitions share their edges but not their noise, and stay below this. A recompressed copy passes it."""

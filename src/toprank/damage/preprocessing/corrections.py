@@ -19,25 +19,24 @@ _SAME_LEVEL, _SAME_LOG_GAIN = 20, 0.25
 _JUDGED_TOGETHER, _MIN_JUDGED = 24, 3
 """Patches. One alone may fail to match because all of it lies in ruins."""
 _MIN_AGREEING_SHARE = 0.2
-_AGREEMENT_PIXELS = 8
+_CLEAR_PEAK, _SAME_SHIFT = 6, 4
+"""A fainter match counts only if a neighbouring patch has the same shift, to within these pixels."""
 
 
 def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
     statistics = statistics[(statistics["spread"] > 0).all(axis=1)]
     acquisitions = normalise_radiometry(scene.acquisitions, statistics)
-    agrees = np.zeros(len(statistics), bool)
     for index, acquisition in enumerate(acquisitions):
         own = np.flatnonzero(statistics["acquisition"] == index)
         if len(own):
             patches = statistics[own]
             fine = smooth_field(patches["centre"], patches["shift"], patches["peak"])
-            agrees[own] = (patches["peak"] > CHANCE_PEAK) & (np.hypot(*(patches["shift"] - fine).T) < _AGREEMENT_PIXELS)
             shifts = np.hstack([patches["centre"], patches["coarse_shift"] + fine])
             acquisition = replace(acquisition, shifts=shifts)
         acquisitions[index] = (
             acquisition if acquisition.shifts[:, 2:].any() else replace(acquisition, shifts=acquisition.shifts[:0])
         )
-    unmatched = _unmatched(scene, statistics, agrees)
+    unmatched = _unmatched(scene, statistics)
     return replace(
         scene,
         acquisitions=tuple(
@@ -47,7 +46,7 @@ def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
     )
 
 
-def _unmatched(scene: Scene, statistics: Statistics, agrees: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _unmatched(scene: Scene, statistics: Statistics) -> NDArray[np.bool_]:
     """Which rows are of a pre image that shows other ground than the post image does."""
     patch = np.unique(statistics["centre"], axis=0, return_inverse=True)[1]
     is_reference = np.isinf(statistics["peak"])
@@ -62,10 +61,13 @@ def _unmatched(scene: Scene, statistics: Statistics, agrees: NDArray[np.bool_]) 
         if len(rows) >= _MIN_JUDGED:
             centres = statistics["centre"][rows]
             nearest = scipy.spatial.cKDTree(centres).query(centres, min(_JUDGED_TOGETHER, len(rows)))[1]
-            is_core = agrees[rows][nearest].mean(axis=1) < _MIN_AGREEING_SHARE
+            peaks, shifts = statistics["peak"][rows], statistics["shift"][rows]
+            is_repeated = (np.abs(shifts[nearest[:, 1:5]] - shifts[:, None]).max(axis=-1) <= _SAME_SHIFT).any(axis=1)
+            agrees = (peaks > _CLEAR_PEAK) | ((peaks > CHANCE_PEAK) & is_repeated)
+            is_core = agrees[nearest].mean(axis=1) < _MIN_AGREEING_SHARE
             # The edge of such an area has neighbours that match, so it is taken in from the middle.
             near_core = np.isin(np.arange(len(rows)), nearest[is_core])
-            failed[rows] = is_core | (near_core & ~agrees[rows])
+            failed[rows] = is_core | (near_core & ~agrees)
 
     is_pre = np.array([acquisition.role == "pre" for acquisition in scene.acquisitions])[statistics["acquisition"]]
     has_post, has_match = (np.bincount(patch, ~is_pre & rows, len(statistics))[patch] > 0 for rows in (True, ~failed))

@@ -1,6 +1,6 @@
 """Pixels as the encoder and the analyst see them: on the grid, co-registered and normalised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from PIL import Image
 
 from toprank.damage.imagery.grid import CELL, Box, enlarged
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
-from toprank.damage.imagery.scene import Acquisition, Scene
+from toprank.damage.imagery.scene import Acquisition, Role, Scene
 from toprank.damage.preprocessing.clouds import BuiltCells, CellStats, find_cloud, find_white_gaps
 from toprank.damage.preprocessing.coregistration import ShiftWarp
 
@@ -16,6 +16,7 @@ TARGET_MEAN = np.array([124, 116, 104], np.uint8)
 """The colour around buildings after normalisation, and that of missing pixels: the encoder's own mean."""
 SURROUNDINGS = 768
 """The pixels beyond a window whose tiles and shifts may bear on it."""
+BLANK = (226, 229, 233)
 _KNEE = 128
 
 
@@ -62,6 +63,20 @@ def read_windows(reader: RasterReader, scene: Scene, box: Box, built: BuiltCells
             if cloud.any():
                 window.ground[enlarged(cloud, CELL) & (window.ground == PixelQuality.SEEN)] = PixelQuality.CLOUD
     return windows
+
+
+def read_mosaic(
+    reader: RasterReader, scene: Scene, role: Role, box: Box, keep_highlights: bool = True
+) -> NDArray[np.uint8]:
+    """One date as a co-registered RGBA picture, for maps. `box` is in the reader's pixels."""
+    picture = Image.new("RGBA", box.shape[::-1], (*BLANK, 0))
+    for acquisition in (scene.acquisitions[index] for index in reversed(scene.preferred(role))):
+        if not acquisition.tiles:
+            continue
+        scaled = replace(acquisition, shifts=acquisition.shifts * scene.grid.pixel_size / reader.grid.pixel_size)
+        window = read_window(reader, scaled, box, keep_highlights)
+        picture.paste(Image.fromarray(window.rgb), mask=Image.fromarray(window.ground <= PixelQuality.CLOUD))
+    return np.array(picture)
 
 
 def _normalised(values: NDArray[np.float32], acquisition: Acquisition, keep_highlights: bool) -> NDArray[np.uint8]:
