@@ -129,17 +129,22 @@ def test_the_map_and_an_audit(town, desktop, server):
     assert page.get_attribute("#post svg", "viewBox") != view
     assert page.locator("#pre").bounding_box() == page.locator("#post").bounding_box()
     press(page, "d")
-    page.wait_for_function("() => map.rowsByKind[6]?.length === 1 && map.picture.naturalWidth")
-    for box in page.locator("#filters label").all():
-        box.locator("input").set_checked(box.text_content() == "Destroyed")
-    x, y = page.evaluate("() => map.pixelsOf(map.rowsByKind[6][0])")
-    page.click("#map canvas", position={"x": x, "y": y})
+    page.get_by_label("Labelled destroyed").wait_for()
+    for entry in page.locator(".map-legend label:visible").all():
+        entry.locator("input").set_checked(entry.text_content() == "Labelled destroyed")
+    point = "toLatLng(map.buildings.pointOf(map.buildings.classes.indexOf(6)))"
+    page.evaluate(f"() => void map.leaflet.setView({point}, 1, {{animate: false}})")
+    page.wait_for_function("() => map.buildings.rings.size")
+    with page.expect_response(lambda response: "/tiles/pre/1/" in response.url and response.status == 200):
+        page.get_by_role("button", name="Before").click()
+    page.click(".map-canvas")
     assert shown(page) == SCRIPT
     assert page.text_content("#answer") == "Labelled: destroyed (tester)"
     assert page.evaluate("window.attacked") is None
 
     page.click("#auditing")
     settled(page).fill("#size", "10")
+    assert not page.evaluate("() => map.buildings.classes.length")
     page.click("#start")
     for _ in range(10):
         assert "rank" not in settled(page).inner_text("main").lower()

@@ -35,7 +35,13 @@ def test_the_server_answers_only_its_own_link_about_these_footprints(town, serve
         assert [each.laddr.ip for each in listening] == ["127.0.0.1"]
         root = f"http://127.0.0.1:{server.port}"
         for start in (root, f"{root}/mistyped", f"{root}/é"):
-            for path in ("/", "/labels.csv", "/overview.jpg", "/run/report.html"):
+            for path in (
+                "/",
+                "/labels.csv",
+                "/overview.jpg",
+                "/run/report.html",
+                f"/map/{call['edition']}/outlines/0/0",
+            ):
                 assert client.get(start + path, follow_redirects=True).status_code == 403
             assert status(path=f"{start}/api/answer") == 403
         assert [status(Origin=origin) for origin in ("null", "http://localhost")] == [403] * 2

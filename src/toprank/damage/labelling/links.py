@@ -1,7 +1,6 @@
 """Where the labelling server listens, and the links that reach it."""
 
 import hmac
-import ipaddress
 import os
 import secrets
 import socket
@@ -10,11 +9,11 @@ from pathlib import Path
 
 import psutil  # type: ignore[import-untyped]
 
-from toprank.errors import InputError
+from toprank.html.serving import LOOPBACK as LOOPBACK
 from toprank.io.files import user_cache
 
-LOOPBACK, EVERY_INTERFACE = "127.0.0.1", "0.0.0.0"
-_USUAL_PORT = 8765
+EVERY_INTERFACE = "0.0.0.0"
+USUAL_PORT = 8765
 _KEY_BYTES = 32
 
 
@@ -31,24 +30,6 @@ def token_for(run: Path) -> str:
     with suppress(OSError):
         key = path.read_bytes() or key
     return hmac.new(key, os.fsencode(run.resolve()), "sha256").hexdigest()[:24]
-
-
-def listen(host: str, port: int | None) -> socket.socket:
-    try:
-        ipaddress.IPv4Address(host)
-    except ValueError as error:
-        raise InputError(f"`host` takes an IPv4 address of this machine, such as 192.168.1.20. Got {host}.") from error
-    try:
-        listener = socket.create_server((host, _USUAL_PORT if port is None else port))
-    except OSError as error:
-        if port is None:
-            return listen(host, 0)
-        if not port:
-            raise InputError(f"Cannot listen on {host}: {error.strerror}. Give another `host`.") from error
-        raise InputError(f"Cannot listen on port {port}: it is taken or not allowed. Give another `port`.") from error
-    # Without this, each reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def addresses(host: str) -> list[str]:

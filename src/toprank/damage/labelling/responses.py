@@ -1,23 +1,25 @@
 """What the labelling page is told. A building that waits for its audit answer never has its rank sent."""
 
+import re
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from toprank.damage.audit.count import sentences
 from toprank.damage.labelling.queue import WATCHED_TOP, Card, LabelQueue, newly_in_top
 from toprank.damage.labelling.second_opinions import agreement
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.labels.store import Revision
-from toprank.damage.outputs.pictures import building_pictures, map_places
-from toprank.damage.outputs.table import BANDS, band_ends
+from toprank.damage.outputs.map_classes import THE_REST, classify
+from toprank.damage.outputs.pictures import building_pictures
+from toprank.damage.outputs.run_outputs import CARDS
+from toprank.errors import InputError
 
 ZOOM_OUT = 3
-MAP_CLASSES = [*BANDS, "Not assessed", "Not destroyed", "Destroyed", "Can't tell"]
 _LISTED = 10
-_THE_REST, _NOT_ASSESSED, _NOT_DESTROYED, _CANT_TELL = 3, 4, 5, 7
 
 
 def building(queue: LabelQueue, card: Card | None, auditing: bool) -> dict[str, Any] | None:
@@ -63,18 +65,28 @@ def _state(queue: LabelQueue, auditing: bool, refit: int, revision: Revision) ->
     }
 
 
-def positions(queue: LabelQueue) -> bytes:
-    """East and north on the map for each building, as float32."""
-    return map_places(queue.session.features, slice(None)).astype("<f4").tobytes()
-
-
 def map_classes(queue: LabelQueue) -> bytes:
-    """A byte for each building: its position in `MAP_CLASSES`."""
-    labels, ranks = queue.session.labels(), queue.snapshot.ranks
-    bands = np.where(ranks > 0, np.searchsorted(band_ends(len(queue.snapshot.order)), ranks), _NOT_ASSESSED)
-    bands[queue.session.waiting_for_audit(labels)] = _THE_REST
-    answers = np.nan_to_num(_NOT_DESTROYED + labels.destroyed, nan=_CANT_TELL)
-    return np.where(labels.answered, answers, bands).astype(np.uint8).tobytes()
+    """A byte for each building: its position in the map's legend."""
+    labels = queue.session.labels()
+    classes = classify(queue.snapshot.ranks.astype(float), labels.destroyed, cant_tell=labels.answered)
+    classes[queue.session.waiting_for_audit(labels)] = THE_REST
+    return classes.tobytes()
+
+
+def find(queue: LabelQueue, text: str) -> int:
+    """The row of the building with this id, or else this rank, or else the best-ranked with this in its name."""
+    session, order = queue.session, queue.snapshot.order
+    if text in session.index.ids:
+        return int(session.index.ids.get_loc(text))
+    if rank := re.fullmatch(r"(?:rank |#)?([1-9][0-9]{0,8})", text.lower()):
+        rows = np.setdiff1d(order[int(rank[1]) - 1 : int(rank[1])], session.waiting_for_audit(session.labels()))
+    else:
+        cards = pd.read_feather(session.run / CARDS).reindex(columns=["id", "rank", "name"]).dropna(subset="name")
+        named = cards[cards["name"].astype("str").str.contains(text, case=False, regex=False) & bool(text)]
+        rows = session.index.ids.get_indexer(named.sort_values("rank")["id"])
+    for row in rows[rows >= 0].tolist():
+        return int(row)
+    raise InputError(f"No building has the id, rank or name {text!r}.")
 
 
 def _labels_of(labels: LabelSet, row: int) -> list[dict[str, str]]:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,17 +17,21 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Mount, Route
 from threadpoolctl import threadpool_limits
 
 from toprank.damage.labelling import exchange, links, responses
 from toprank.damage.labelling.queue import Card, LabelQueue, Refitter
 from toprank.damage.labels.store import ChosenBy, Source
-from toprank.damage.outputs.pictures import map_size
+from toprank.damage.outputs.map_classes import is_quiet, legend
+from toprank.damage.outputs.map_data import MapData
+from toprank.damage.outputs.map_imagery import overview_patch
 from toprank.damage.outputs.run_outputs import RUN_FILES
+from toprank.damage.outputs.viewer import map_routes
 from toprank.damage.vectors import Grade
 from toprank.errors import InputError, ToprankError
 from toprank.html import render
+from toprank.html.serving import listen
 
 _MAX_BYTES = 10_000
 _POLICY = (
@@ -60,7 +64,7 @@ def serve(
     """`on_ready` gets each link. With no `labeller`, the page asks for a name."""
     refitter, token = Refitter(run), links.token_for(run)
     # A refit on every core would hold up the browser.
-    with links.listen(host, port) as listener, threadpool_limits(1), refitter, suppress(KeyboardInterrupt):
+    with listen(host, port, links.USUAL_PORT) as listener, threadpool_limits(1), refitter, suppress(KeyboardInterrupt):
         app = _Page(refitter, token, labeller, partial(update_outputs, run)).app()
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False))
         for address in links.addresses(host):
@@ -82,7 +86,7 @@ class _Page:
         }
         calls: dict[str, Handler] = {
             "state": self._state,
-            "positions": lambda queue, _: Response(responses.positions(queue)),
+            "positions": lambda queue, _: Response(_map_data(queue).points().tobytes()),
             "classes": lambda queue, _: Response(responses.map_classes(queue)),
             "next": _next,
             "building": _building,
@@ -93,7 +97,8 @@ class _Page:
             "audit": lambda queue, body: queue.session.audit(_field(body, "size", int)).number,
             "update": self._update,
         }
-        routes = [Route(f"/{{token}}/{name}", self._endpoint(handler)) for name, handler in files.items()]
+        routes: list[BaseRoute] = [Mount("/{token}/map/{edition}", routes=map_routes(self._map_for))]
+        routes += [Route(f"/{{token}}/{name}", self._endpoint(handler)) for name, handler in files.items()]
         routes += [
             Route(f"/{{token}}/api/{name}", self._endpoint(call), methods=["POST"]) for name, call in calls.items()
         ]
@@ -120,16 +125,30 @@ class _Page:
         if not has_token or request.headers.get("origin", own) != own:
             raise HTTPException(403, _WRONG_LINK)
 
+    def _map_for(self, request: Request) -> MapData:
+        self._check_sender(request)
+        queue = self._refitter.queue
+        _check_edition(request.path_params["edition"], queue)
+        return _map_data(queue)
+
     def _index(self, queue: LabelQueue, _: Body) -> Response:
+        summary = json.loads((queue.session.run / "summary.json").read_bytes())
+        overview = overview_patch(queue.session.features)._replace(uri="overview.jpg")
         settings = {
             "edition": queue.edition,
-            "size": map_size(queue.session.features),
+            "map": _map_data(queue).settings(legend(is_quiet(summary["severity"])), [overview]),
             "zoomOut": responses.ZOOM_OUT,
-            "mapClasses": responses.MAP_CLASSES,
             "labeller": self._labeller,
         }
         name = queue.session.options.get("title") or queue.session.run.resolve().name
-        page = render("toprank.damage.labelling", "label.html", settings=settings, name=name, nonce=self._nonce)
+        page = render(
+            "toprank.damage.labelling",
+            "label.html",
+            settings=settings,
+            name=name,
+            sources=summary["sources"],
+            nonce=self._nonce,
+        )
         return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY.format(self._nonce)})
 
     def _state(self, queue: LabelQueue, body: Body) -> object:
@@ -164,6 +183,11 @@ class _Page:
             self._update_outputs()
 
 
+@lru_cache(maxsize=1)
+def _map_data(queue: LabelQueue) -> MapData:
+    return MapData(queue.session.features)
+
+
 def _next(queue: LabelQueue, body: Body) -> object:
     auditing, holding = _field(body, "auditing", bool), [_row(queue, row) for row in _field(body, "holding", list)]
     card = queue.hand_out(_field(body, "tab", str), _field(body, "labeller", str).strip(), auditing, holding)
@@ -172,9 +196,7 @@ def _next(queue: LabelQueue, body: Body) -> object:
 
 def _building(queue: LabelQueue, body: Body) -> object:
     if "id" in body:
-        body["row"] = int(queue.session.index.ids.get_indexer([_field(body, "id", str).strip()])[0])
-        if body["row"] < 0:
-            raise InputError(f"No building has the id {body['id']!r}.")
+        body["row"] = responses.find(queue, _field(body, "id", str).strip())
     card = queue.take(_field(body, "tab", str), _row(queue, body.get("row")))
     return responses.building(queue, card, _field(body, "auditing", bool))
 
@@ -207,9 +229,13 @@ async def _body(request: Request, queue: LabelQueue) -> Body:
         body = dict(json.loads(await request.body()))
     except (ValueError, TypeError, RecursionError) as error:
         raise HTTPException(400, "Send a JSON object.") from error
-    if body.get("edition") != queue.edition:
-        raise HTTPException(409, "The footprints have changed since this page was opened. Reload it.")
+    _check_edition(body.get("edition"), queue)
     return body
+
+
+def _check_edition(edition: object, queue: LabelQueue) -> None:
+    if edition != queue.edition:
+        raise HTTPException(409, "The footprints have changed since this page was opened. Reload it.")
 
 
 def _field(body: object, name: str, kind: type[T]) -> T:

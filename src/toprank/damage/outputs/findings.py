@@ -8,6 +8,7 @@ from toprank.damage.features import BuildingFeatures
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.labels.merging import LabelSet
 from toprank.damage.methods import Ranking
+from toprank.damage.outputs.map_classes import is_quiet
 from toprank.damage.ranking.verdict import Thresholds
 
 
@@ -34,5 +35,4 @@ class Findings:
 
     @property
     def is_quiet(self) -> bool:
-        """Whether the scene shows little collapse, so that the top of its list should not look like ruins."""
-        return self.ranking.severity is not None and self.ranking.severity["level"] == "little"
+        return is_quiet(self.ranking.severity)

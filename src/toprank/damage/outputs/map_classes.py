@@ -1,7 +1,7 @@
 """The classes into which every map and style sorts the buildings."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,13 @@ class MapClass(NamedTuple):
     filled: bool = False
 
 
+def is_quiet(severity: dict[str, Any] | None) -> bool:
+    """Whether the scene shows little collapse, so that the top of its list should not look like ruins."""
+    return severity is not None and severity["level"] == "little"
+
+
 def legend(quiet: bool = False) -> list[MapClass]:
-    """A `quiet` scene shows little collapse, and gets no warning colours."""
+    """A `quiet` scene gets no warning colours."""
     colours = _QUIET_BAND_COLOURS if quiet else _BAND_COLOURS
     return [
         *map(MapClass, BANDS, colours, (4, 3, 2, 0)),

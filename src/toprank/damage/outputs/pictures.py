@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 from PIL import Image
 
 from toprank.damage.features import BuildingFeatures
@@ -108,15 +107,3 @@ def _outlined(features: BuildingFeatures, rows: list[int], box: Box, chip: Chip)
     points = ((shapely.get_coordinates(ring) - box.corner[::-1]).round(1).tolist() for ring in rings)
     outline = " ".join("M" + " ".join(f"{x},{y}" for x, y in ring) + "Z" for ring in points)
     return Pictures(chip.pre, chip.post, chip.unread, box, box.shape[0], outline)
-
-
-def map_size(features: BuildingFeatures) -> dict[str, float]:
-    """The overview's sides, in metres."""
-    height, width = features.overview.box.shape
-    return {"width": width * PIXEL_SIZE, "height": height * PIXEL_SIZE}
-
-
-def map_places(features: BuildingFeatures, rows: list[int] | slice) -> NDArray[np.float64]:
-    """Where these buildings lie, in metres east and north of the overview's lower left corner."""
-    box, centres = features.overview.box, features.footprints.centres[rows]
-    return np.column_stack([centres[:, 1] - box.left, box.bottom - centres[:, 0]]) * PIXEL_SIZE

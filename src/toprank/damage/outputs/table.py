@@ -11,10 +11,7 @@ from numpy.typing import ArrayLike
 from toprank.damage.core import Status, Values
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.outputs.findings import Findings
-from toprank.damage.outputs.map_classes import BANDS, band_ends
 from toprank.damage.ranking.verdict import verdicts
-
-__all__ = ["BANDS", "band_ends", "finding_columns", "numbers", "ranked_table", "records"]
 
 COLLAPSED, NOT_COLLAPSED = "collapsed", "not collapsed"
 

@@ -1,7 +1,6 @@
 """Serves a RUN's report with every building, and the imagery at full resolution."""
 
 import secrets
-import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,8 +23,8 @@ from toprank.damage.outputs.report_map import as_columns
 from toprank.damage.outputs.run_outputs import CARDS
 from toprank.damage.outputs.table import records
 from toprank.errors import InputError
+from toprank.html.serving import LOOPBACK, listen
 
-_LOOPBACK = "127.0.0.1"
 _BYTES = "application/octet-stream"
 _MAX_TILE_NUMBER = 10**5
 _ROLES: dict[str, Role] = {"pre": "pre", "post": "post"}
@@ -34,17 +33,11 @@ _ROLES: dict[str, Role] = {"pre": "pre", "post": "post"}
 def serve_report(run: Path, port: int | None, on_ready: Callable[[str], object]) -> None:
     """Every address holds a random token, so that no other user of this machine, and no web site, can read the RUN."""
     token, app = secrets.token_urlsafe(12), _Viewer(run)
-    try:
-        listener = socket.create_server((_LOOPBACK, port or 0))
-    except OSError as error:
-        raise InputError(f"Cannot listen on port {port}: it is taken or not allowed. Give another `port`.") from error
-    # Without this, each reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         Starlette(routes=[Mount(f"/{token}", routes=app.routes)]), log_level="warning", lifespan="off"
     )
-    with listener, suppress(KeyboardInterrupt):
-        on_ready(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/")
+    with listen(LOOPBACK, port) as listener, suppress(KeyboardInterrupt):
+        on_ready(f"http://{LOOPBACK}:{listener.getsockname()[1]}/{token}/")
         uvicorn.Server(config).run([listener])
 
 

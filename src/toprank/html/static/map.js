@@ -128,11 +128,12 @@ class DamageMap {
     this.onChoose?.(this.buildings.at([lng, -lat], CLICK_REACH / 2 ** zoom, outlined));
   }
 
-  // Rings a building, or with null none.
-  mark(building) {
+  // Rings a building, or with null none. With `follow`, the map moves to one that is out of view.
+  mark(building, { follow = false } = {}) {
     this.chosen.clearLayers();
     const point = this.buildings.pointOf(building);
     if (building === null || !point.every(Number.isFinite)) return;
+    if (follow && !this.leaflet.getBounds().contains(toLatLng(point))) this.leaflet.panTo(toLatLng(point), { animate: false });
     const ring = { pane: "chosen", fill: false, interactive: false, radius: 22 };
     for (const [color, weight] of [["#000", 5], ["#0ff", 2.5]]) L.circleMarker(toLatLng(point), { ...ring, color, weight }).addTo(this.chosen);
   }

@@ -3,7 +3,7 @@
 // Text always goes in as text, since ids and names come from users.
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter((child) => child));
+  element.append(...children);
   return element;
 }
 

@@ -10,6 +10,7 @@ const toBounds = (box) => L.latLngBounds(toLatLng(box.slice(0, 2)), toLatLng(box
 const around = ([x, y], reach) => [x - reach, y - reach, x + reach, y + reach];
 const grown = (box, margin) => box.map((edge, side) => edge + (side < 2 ? -margin : margin));
 const overlaps = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
+const shared = (a, b) => a.map((edge, side) => Math[side < 2 ? "max" : "min"](edge, b[side]));
 const contains = (a, b) => a[0] <= b[0] && a[1] <= b[1] && a[2] >= b[2] && a[3] >= b[3];
 const unpack = (text, Type) => new Type(Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0)).buffer);
 
@@ -30,10 +31,14 @@ class Imagery {
     const here = this.settings.patches.filter((patch) => patch.role === role && overlaps(patch.box, box));
     const enough = here.find((patch) => patch.step <= visibleStep)?.step ?? 0;
     const patches = here.filter((patch) => patch.step >= enough);
-    const step = 2 ** Math.max(0, Math.floor(Math.log2(visibleStep))), side = step * this.settings.tile;
-    const carried = patches.some((patch) => patch.step <= step && contains(patch.box, box));
-    if (!this.tileUrl || carried || step > this.settings.maxServedStep) return patches;
-    const tiles = [...squaresOf(box, side)].map(([x, y]) => (
+    const { frame, tile, maxServedStep } = this.settings;
+    if (!this.tileUrl || !overlaps(frame, box)) return patches;
+    const wanted = 2 ** Math.max(0, Math.floor(Math.log2(visibleStep))), framed = shared(frame, box);
+    const carried = patches.some((patch) => patch.step <= wanted && contains(patch.box, framed));
+    // Where there would be nothing at all to show, several tiles stand in for one that is too coarse to be served.
+    if (carried || wanted > maxServedStep * (patches.length ? 1 : 4)) return patches;
+    const step = Math.min(wanted, maxServedStep), side = step * tile;
+    const tiles = [...squaresOf(framed, side)].map(([x, y]) => (
       { step, box: [x, y, x + 1, y + 1].map((edge) => edge * side), uri: this.tileUrl(role, step, x, y) }
     ));
     return [...patches, ...tiles];

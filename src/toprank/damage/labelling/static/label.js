@@ -10,8 +10,15 @@ const given = earlier.given ?? [];
 // An answer or undo that got no reply. Its token makes it safe to send again, which is done until one comes.
 let unconfirmed = null;
 
-const map = new BuildingMap($("#map"), settings.size, choose);
-map.picture.src = "overview.jpg";
+const map = new DamageMap($("#map"), settings.map, {
+  onChoose(row) {
+    if (row === null) return;
+    map.expand(false);
+    choose(row);
+  },
+  tileUrl: (...parts) => `map/${settings.edition}/tiles/${parts.join("/")}`,
+  fetchOutlines: async (x, y) => (await fetch(`map/${settings.edition}/outlines/${x}/${y}`)).json(),
+});
 let auditing = false, busy = false, offline = false, asking = false, leaving = false;
 let current = null, upcoming = null, fetched = null;
 let zoom = settings.zoomOut, drawnState = "", drawnRefit = null, clicksFrom = 0, answersFrom = 0;
@@ -54,7 +61,7 @@ function show(card) {
   $("#building").hidden = !card;
   $("#empty").hidden = Boolean(card);
   $("#undo").disabled = !given.length;
-  map.mark(card ? card.row : null);
+  map.mark(card ? card.row : null, { follow: true });
   upcoming = card && fetchNext([card.row]).then((next) => (fetched = next), () => null);
   if (card) drawCard(card);
   drawZoom(card, zoom);
@@ -125,12 +132,14 @@ function choose(row, which = { row }) {
 }
 
 async function setMode(toAudit) {
-  auditing = map.dotsHidden = toAudit;
+  auditing = toAudit;
   $("#auditing").ariaPressed = auditing;
   $("#improving").ariaPressed = !auditing;
   $("#ranking").hidden = $("#browse").hidden = auditing;
   $("#audit").hidden = !auditing;
-  map.redraw();
+  // An audit is answered without the ranking in view.
+  map.setClasses(new Uint8Array());
+  drawnRefit = null;
   await upcoming;
   upcoming = null;
   await moveOn();
@@ -176,7 +185,8 @@ async function refresh() {
     await follow(lost, cards);
     if (!auditing && state.refit !== drawnRefit) {
       drawnRefit = state.refit;
-      map.setKinds(new Uint8Array(await call("classes", {}, { read: "arrayBuffer" })));
+      const classes = await call("classes", {}, { read: "arrayBuffer" });
+      if (!auditing) map.setClasses(new Uint8Array(classes));
     }
   } catch (error) {
     drawnRefit = null;
@@ -233,7 +243,8 @@ document.onkeydown = (event) => {
   const typing = event.target.matches("input:not([type=checkbox])");
   if (typing && event.key === "Enter") event.target.blur();
   if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  KEYS[event.key.toLowerCase()]?.();
+  const zoomsMap = "+=-".includes(event.key) && event.target.matches(".map-canvas");
+  if (!zoomsMap) KEYS[event.key.toLowerCase()]?.();
 };
 for (const button of document.querySelectorAll("[data-key]")) {
   button.onclick = () => {
@@ -271,12 +282,11 @@ window.onpagehide = () => {
 };
 window.onpageshow = ({ persisted }) => { if (persisted) location.reload(); };
 
-drawFilters(map);
 (async () => {
   rememberName(sessionStorage.getItem(NAME_KEY) || localStorage.getItem(NAME_KEY) || settings.labeller || await askName());
   await act(async () => {
     if (earlier.tab) await call("release", { tab: earlier.tab });
-    map.places = new Float32Array(await call("positions", {}, { read: "arrayBuffer", patient: true }));
+    map.setPoints(new Float32Array(await call("positions", {}, { read: "arrayBuffer", patient: true })));
     await setMode(Boolean((await call("state", { cards: [] })).audit));
   });
   unconfirmed = earlier.unconfirmed ?? null;

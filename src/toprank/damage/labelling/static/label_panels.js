@@ -2,12 +2,6 @@
 
 const $ = (selector) => document.querySelector(selector);
 
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
 function describeLabel({ grade, source, labeller, file }) {
   const origin = [labeller || file, source === "field" && "in the field"].filter(Boolean).join(", ");
   return origin ? `${grade} (${origin})` : grade;
@@ -93,15 +87,4 @@ function drawState(state, auditing, onChoose) {
   drawTeam(state, onChoose);
   drawEmpty(state, auditing);
   drawAudit(state);
-}
-
-function drawFilters(map) {
-  $("#filters").replaceChildren(...settings.mapClasses.map((name, kind) => {
-    const onchange = ({ target }) => {
-      map.shown[kind] = target.checked;
-      map.redraw();
-    };
-    const box = make("input", { type: "checkbox", checked: true, onchange, style: `accent-color: ${KIND_COLOURS[kind]}` });
-    return make("label", {}, box, name);
-  }));
 }

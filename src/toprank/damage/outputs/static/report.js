@@ -66,7 +66,7 @@ function shadeOf({ value }, { shading }) {
 function namedArea(layer, area, fillColor) {
   if (!area.paths.length) return L.layerGroup();
   const isCell = layer === "grid", shape = outline(area.paths, { color: "#fff", weight: 2, dashArray: isCell ? null : "7 5" });
-  const bounds = shape.getBounds().intersects(toBounds(settings.frame)) && !isCell ? clipped(shape.getBounds()) : shape.getBounds();
+  const bounds = clipped(shape.getBounds());
   return L.layerGroup([
     outline(area.paths, { color: "#000", weight: 4, opacity: 0.6, fill: Boolean(fillColor), fillColor, fillOpacity: 0.25, className: "area-tint" }),
     shape,
@@ -76,8 +76,8 @@ function namedArea(layer, area, fillColor) {
 
 // A district may reach far beyond the buildings.
 function clipped(bounds) {
-  const [left, top, right, bottom] = settings.frame;
-  return toBounds([Math.max(left, bounds.getWest()), Math.max(top, -bounds.getNorth()), Math.min(right, bounds.getEast()), Math.min(bottom, -bounds.getSouth())]);
+  const box = [bounds.getWest(), -bounds.getNorth(), bounds.getEast(), -bounds.getSouth()];
+  return overlaps(box, settings.frame) ? toBounds(shared(box, settings.frame)) : bounds;
 }
 
 // Names and pins that would cover one another give way to earlier ones, until the map is zoomed in.
