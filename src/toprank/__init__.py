@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from toprank.damage.api.labelling import draw_audit as draw_audit
     from toprank.damage.api.labelling import export_labels as export_labels
     from toprank.damage.api.labelling import import_labels as import_labels
+    from toprank.damage.api.labelling import list_imports as list_imports
     from toprank.damage.api.labelling import serve_labelling as serve_labelling
     from toprank.damage.api.labelling import suggest_labels as suggest_labels
+    from toprank.damage.api.labelling import withdraw_labels as withdraw_labels
     from toprank.damage.api.rank import demo_damage as demo_damage
     from toprank.damage.api.rank import rank_damage as rank_damage
     from toprank.damage.api.view import view_damage as view_damage
@@ -35,7 +37,15 @@ _EXPORTS = {
     "damage.api.view": ["view_damage"],
     "damage.api.rank": ["demo_damage", "rank_damage"],
     "designs.api": ["analyze_designs", "collect_icons", "demo_designs", "score_designs"],
-    "damage.api.labelling": ["draw_audit", "export_labels", "import_labels", "serve_labelling", "suggest_labels"],
+    "damage.api.labelling": [
+        "draw_audit",
+        "export_labels",
+        "import_labels",
+        "list_imports",
+        "serve_labelling",
+        "suggest_labels",
+        "withdraw_labels",
+    ],
     "errors": ["ToprankError"],
     "rankers": ["OneVsRestRanker", "PairwiseRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
 }

@@ -187,6 +187,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def csv_text(table: "pd.DataFrame") -> str:
     """The table as CSV, with an apostrophe before any text that a spreadsheet would run."""
+    table = table.reset_index(drop=True)
     safe = table.copy()
     for name in table.select_dtypes(include=["object", "string", "category"]):
         text = table[name].astype("str")

@@ -22,13 +22,14 @@ from toprank.progress import Progress
 CELL_METRES = 20
 STEP = 4
 """The grid pixels in each pixel that is looked at."""
-BUILT_UP, DENSELY_BUILT_UP = 4.5, 7
+BUILT_UP, DENSELY_BUILT_UP = 5, 7
 """Of `corner_strength`."""
 
 _SQUARE, _MARGIN = 2048, 64
 _BLACK, _WHITE, _DARKEST_ROOF = 25, 215, 93
 """Of normalised imagery. Contrast among darker pixels is that of tree crowns and their shadows."""
-_GREEN_PENALTY = 1.5
+_CELL_PIXELS = round(CELL_METRES / PIXEL_SIZE / STEP)
+_GREEN_PENALTY, _WATER = 1.5, 8
 _SAMPLED_SQUARES = 12
 _MIN_RANGE = 0.6
 """Of the brightest value. Without it, the faint texture of a scene that is all farmland would pass for roofs."""
@@ -47,7 +48,9 @@ def corner_strength(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
         scipy.ndimage.uniform_filter(each * inside, 5) for each in (across * across, down * down, across * down)
     )
     weaker = np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0))
-    return np.asarray(scipy.ndimage.uniform_filter(weaker, round(CELL_METRES / PIXEL_SIZE / STEP)))
+    # Sun glitter and surf have bright corners too, but water is short of red.
+    cyan = scipy.ndimage.uniform_filter((np.minimum(green, blue) - red) * shown, 4 * _CELL_PIXELS)
+    return np.asarray(scipy.ndimage.uniform_filter(weaker, _CELL_PIXELS) * (cyan < _WATER))
 
 
 def built_up_cells(scene: Scene, workspace: Workspace, scheduler: str | None, progress: Progress) -> gpd.GeoDataFrame:

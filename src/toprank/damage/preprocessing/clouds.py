@@ -22,6 +22,8 @@ _FLAT, _VERY_FLAT = 0.3, 0.2
 _MIN_OFF_ROOFS = 0.25
 _SOFT_EDGE = 0.6
 """The texture around an area, below which it fades out as cloud does and no roof or apron can."""
+_RIM_OF_GAP = 0.85
+"""The brightness just outside a white gap, at most, as a share of its own."""
 _SEVERAL, _MANY = 3, 12
 """Buildings: more than one roof accounts for, and more than a row along a shore."""
 _SQUARE = np.ones((3, 3), bool)
@@ -115,7 +117,9 @@ def find_cloud(stats: CellStats, others: Sequence[CellStats], built: BuiltCells)
     return np.asarray(scipy.ndimage.binary_dilation(hiding, _SQUARE, iterations=1))
 
 
-def find_white_gaps(white: NDArray[np.bool_], missing: NDArray[np.bool_], built: BuiltCells) -> NDArray[np.bool_]:
+def find_white_gaps(
+    brightness: NDArray[np.uint8], white: NDArray[np.bool_], missing: NDArray[np.bool_], built: BuiltCells
+) -> NDArray[np.bool_]:
     """Which saturated pixels are a gap or a margin: those that run right across, or off the image, unlike a roof."""
     coarse = np.s_[_BLOCK // 2 :: _BLOCK, _BLOCK // 2 :: _BLOCK]
     areas, count = scipy.ndimage.label(scipy.ndimage.binary_dilation(white[coarse]))
@@ -126,6 +130,11 @@ def find_white_gaps(white: NDArray[np.bool_], missing: NDArray[np.bool_], built:
         is_gap[number] |= max(side.stop - side.start for side in extent) * _BLOCK >= 2 * CLOUD_MARGIN
     if not is_gap[1:].any():
         return np.zeros_like(white)
+    # Cloud saturates too, but it fades out where a gap ends at once.
+    outer, sampled = scipy.ndimage.maximum_filter(areas, 3), brightness[coarse]
+    rim = (areas == 0) & ~missing[coarse]
+    total, pixels = (np.bincount(outer[rim], weights, count + 1) for weights in (sampled[rim], None))
+    is_gap &= total <= _RIM_OF_GAP * sampled[areas > 0].max() * pixels
     return np.asarray(
         white & enlarged((is_gap & _is_off_roofs(cells, count, built.roofs))[areas] & (areas > 0), _BLOCK)
     )

@@ -52,7 +52,8 @@ def read_windows(reader: RasterReader, scene: Scene, box: Box, built: BuiltCells
     for window in windows.values():
         if (white := window.ground == PixelQuality.WHITE).any():
             window.ground[white] = PixelQuality.SEEN
-            window.ground[find_white_gaps(white, window.ground >= PixelQuality.NO_DATA, built)] = PixelQuality.NO_DATA
+            gaps = find_white_gaps(window.rgb[..., 1], white, window.ground >= PixelQuality.NO_DATA, built)
+            window.ground[gaps] = PixelQuality.NO_DATA
     stats = {
         index: CellStats.of(window.rgb[..., 1], window.ground == PixelQuality.SEEN, scene.acquisitions[index].texture)
         for index, window in windows.items()

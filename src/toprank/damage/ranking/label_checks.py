@@ -25,9 +25,11 @@ _MIN_LABELS = 10
 _MIN_BAYES_FACTOR = 30
 _LEVELS = np.linspace(-4, 4, 81)
 _SLOPES = np.linspace(0.3, 4, 38)
-_SLOPE_PRIOR = scipy.special.log_softmax(-(((_SLOPES - 1.5) / 0.7) ** 2) / 2)
+_SLOPE_PRIOR = -(((_SLOPES - 1.5) / 0.7) ** 2) / 2
+_SLOPE_PRIOR -= np.logaddexp.reduce(_SLOPE_PRIOR)
 _INTERCEPTS = np.linspace(-10, 10, 201)
-_USUAL_INTERCEPT = scipy.special.log_softmax(-(((_INTERCEPTS + 2.5) / 2) ** 2) / 2)
+_USUAL_INTERCEPT = -(((_INTERCEPTS + 2.5) / 2) ** 2) / 2
+_USUAL_INTERCEPT -= np.logaddexp.reduce(_USUAL_INTERCEPT)
 _ANY_INTERCEPT = np.full(len(_INTERCEPTS), -np.log(len(_INTERCEPTS)))
 _MIN_ODDS_RATIO, _MIN_LOG_LIKELIHOOD_RATIO = 10, 12
 
