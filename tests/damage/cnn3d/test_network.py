@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional
+from scipy.signal import correlate
 
 from toprank.damage.cnn3d import training
-from toprank.damage.cnn3d.augmentation import balanced_batch, oriented
-from toprank.damage.cnn3d.network import Form, Network, initial_weights, standardised, weight_shapes
+from toprank.damage.cnn3d.network import Form, Network, initial_weights, network_input, weight_shapes
+from toprank.damage.cnn3d.training import balanced_batch, dense_logits, oriented
 from toprank.metrics import roc_auc
 
 CHIPS = np.random.default_rng(0).integers(0, 256, (3, 2, 40, 40, 3), np.uint8)
@@ -21,24 +21,22 @@ def random_weights(form):
     }
 
 
-def by_conv3d(form, weights, chips):
-    """The same network from PyTorch's own layers, in float64."""
-    pre, post = torch.tensor(standardised(chips), dtype=torch.float64).permute(1, 0, 4, 2, 3)
+def by_scipy(form, weights, chip):
+    """One chip's features. Saved models rely on the pixel scale, the padding and the order of the features here."""
+    pre, post = (chip.transpose(0, 3, 1, 2) - 115.0) / 55
     maps = {
-        Form.POST: post[:, :, None],
-        Form.DIFFERENCE: (post - pre)[:, :, None],
-        Form.STACKED: torch.cat([pre, post], 1)[:, :, None],
-        Form.TEMPORAL: torch.stack([pre, post, 0 * post], 2),
+        Form.POST: post[:, None],
+        Form.DIFFERENCE: (post - pre)[:, None],
+        Form.STACKED: np.concatenate([pre, post])[:, None],
+        Form.TEMPORAL: np.stack([pre, post, 0 * post], 1),
     }[form]
     for layer in range(5):
-        maps = functional.conv3d(maps, weights[f"conv{layer}"], weights[f"conv{layer}_bias"], padding=(0, 2, 2)).relu()
+        padded = np.pad(maps, [(0, 0), (0, 0), (2, 2), (2, 2)])
+        maps = np.concatenate([correlate(padded, kernel, "valid") for kernel in weights[f"conv{layer}"]])
+        maps = np.maximum(maps + weights[f"conv{layer}_bias"][:, None, None, None], 0)
         if layer in (1, 3, 4):
-            maps = functional.max_pool3d(maps, (1, 2, 2))
-    values = maps.permute(0, 3, 4, 1, 2).flatten(1)
-    for layer in range(3):
-        values = functional.linear(values, weights[f"dense{layer}"], weights[f"dense{layer}_bias"])
-        values = functional.leaky_relu(values, 0.1) if layer < 2 else values
-    return values[:, 0]
+            maps = maps.reshape(*maps.shape[:2], -1, 2, maps.shape[3] // 2, 2).max(axis=(3, 5))
+    return maps.transpose(2, 3, 0, 1).ravel()
 
 
 def test_the_layers_have_the_shapes_of_figure_3():
@@ -46,10 +44,6 @@ def test_the_layers_have_the_shapes_of_figure_3():
     filters = [(w, h, t, outputs) for outputs, _, t, h, w in (shapes[f"conv{layer}"] for layer in range(5))]
     assert filters == [(5, 5, 2, 5), (5, 5, 1, 10), (5, 5, 1, 20), (5, 5, 1, 20), (5, 5, 1, 20)]
     assert [shapes[f"dense{layer}"] for layer in range(3)] == [(256, 1000), (10, 256), (1, 10)]
-
-    maps = Network(Form.TEMPORAL, random_weights(Form.TEMPORAL)).maps(CHIPS)
-    outputs = [(w, h, t, channels) for h, w, channels, t, _ in (each.shape for each in maps)]
-    assert outputs == [(40, 40, 2, 5), (20, 20, 2, 10), (20, 20, 2, 20), (10, 10, 2, 20), (5, 5, 2, 20)]
 
 
 def test_the_four_networks_are_equally_deep_and_nearly_equally_large():
@@ -59,30 +53,24 @@ def test_the_four_networks_are_equally_deep_and_nearly_equally_large():
 
 
 @pytest.mark.parametrize("form", Form)
-def test_outputs_and_gradients_equal_those_of_conv3d(form):
+def test_scoring_and_training_compute_the_features_that_scipy_does(form):
     weights = random_weights(form)
-    plain = {name: torch.tensor(values, dtype=torch.float64, requires_grad=True) for name, values in weights.items()}
-    expected = by_conv3d(form, plain, CHIPS)
-    expected.sum().backward()
+    expected = [by_scipy(form, weights, chip) for chip in CHIPS]
+    np.testing.assert_allclose(Network(form, weights).features(CHIPS), expected, atol=1e-4)
 
-    network = Network(form, weights)
-    np.testing.assert_allclose(network.dense(network.describe(CHIPS)), expected.detach(), atol=1e-4)
-
-    ours = {name: torch.tensor(values, requires_grad=True) for name, values in weights.items()}
-    network = Network(form, ours, training.Torch("cpu"))
-    network.dense(network.features(CHIPS)).sum().backward()
-    for name in weights:
-        assert (ours[name].grad - plain[name].grad).norm() < 1e-2 * plain[name].grad.norm(), name
+    parameters = {name: torch.tensor(values) for name, values in weights.items()}
+    in_training = training.convolutions(parameters, torch.tensor(network_input(form, CHIPS)))
+    np.testing.assert_allclose(in_training, expected, atol=1e-4)
 
 
-def test_every_tensor_goes_to_the_chosen_device():
-    """PyTorch's meta device refuses to mix with the CPU, as a GPU does."""
-    backend = training.Torch("meta")
-    weights = {name: backend.array(values).requires_grad_() for name, values in random_weights(Form.TEMPORAL).items()}
-    network = Network(Form.TEMPORAL, weights, backend)
-    network.dense(network.features(CHIPS)).sum().backward()
-    assert {values.grad.device.type for values in weights.values()} == {"meta"}
-    assert {matrix.device.type for matrix in vars(backend.fourier(40)).values()} == {"meta"}
+def test_every_tensor_goes_to_the_chosen_device(monkeypatch):
+    """PyTorch's meta device refuses to mix with the CPU, as a GPU does. It holds no values to copy back."""
+    monkeypatch.setattr(training, "best_device", lambda: "meta")
+    monkeypatch.setattr(training, "STEPS", 1)
+    steps = []
+    with pytest.raises(NotImplementedError, match="meta tensor"):
+        training.train_network(Form.TEMPORAL, CHIPS, np.arange(3) == 0, lambda done, total: steps.append(done))
+    assert steps == [1]
 
 
 def test_the_eight_orientations_differ_and_turn_both_dates_alike():
@@ -107,4 +95,4 @@ def test_training_learns_a_rule_that_holds_on_other_chips(monkeypatch):
     chips[destroyed, 1, 10:30, 10:30] += random.normal(0, 30, (30, 20, 20, 1))
     chips = chips.clip(0, 255).astype(np.uint8)
     network = training.train_network(Form.TEMPORAL, chips[:60], destroyed[:60], lambda done, total: None)
-    assert roc_auc(destroyed[60:], network.dense(network.describe(chips[60:]))) > 0.95
+    assert roc_auc(destroyed[60:], dense_logits(network, network.features(chips[60:]))) > 0.95

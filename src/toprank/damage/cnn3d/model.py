@@ -29,7 +29,7 @@ class Cnn3d:
         return scores
 
     def _score_chips(self, chips: Chips) -> Floats:
-        return self.head(self.network.describe(chips))
+        return self.head(self.network.features(chips))
 
 
 def train_cnn3d(features: BuildingFeatures, split: TrainValSplit, progress: Progress) -> tuple[Cnn3d, dict[str, Any]]:
@@ -41,7 +41,7 @@ def train_cnn3d(features: BuildingFeatures, split: TrainValSplit, progress: Prog
     tick = partial(progress, "Training the network")
     network = train_network(Form.TEMPORAL, chips[learning], split.destroyed[learning], tick)
     progress("Tuning the RankSVM", 0, 1)
-    tuned = Search(network.describe(chips), split.destroyed, split.tuning).tune(RANK_SVM)
+    tuned = Search(network.features(chips), split.destroyed, split.tuning).tune(RANK_SVM)
     progress("Tuning the RankSVM", 1, 1)
     kernel = tuned.head.kernel
     return Cnn3d(network, tuned.head), {"kernel": kernel.name.value, "gamma": kernel.gamma, "alpha": tuned.penalty}

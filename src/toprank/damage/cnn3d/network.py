@@ -1,28 +1,26 @@
-"""The network of the paper's Fig. 3, and its three 2D rivals from Table 1. It runs on NumPy unless told otherwise."""
+"""The network of the paper's Fig. 3 and the 2D baselines of its Table 1, with inference on ONNX Runtime."""
 
 import math
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from toprank.damage.cnn3d.chips import SIDE, Chips
-from toprank.damage.cnn3d.spectral import KERNEL, Array, Fourier, fourier
+from toprank.encoder.runtime import open_session
 
 Floats = NDArray[np.float32]
-Weights = dict[str, Array]
+Weights = dict[str, Floats]
 
+KERNEL = 5
 FILTERS = (5, 10, 20, 20, 20)
 POOLED = (False, True, False, True, True)
+POOL = (1, 2, 2)
 DENSE_LAYERS = 3
-MID_GREY, CONTRAST = 115, 55
-LEAK = 0.1
-"""The slope below zero in the dense layers. With none, all ten units of the second can die early in training."""
+PIXEL_MEAN, PIXEL_STD = 115, 55
 _BATCH = 16
 
 
@@ -61,98 +59,57 @@ def initial_weights(form: Form, random: np.random.Generator) -> Weights:
     return weights
 
 
-def standardised(pixels: Array) -> Array:
-    return (pixels - float(MID_GREY)) / CONTRAST
+def network_input(form: Form, chips: Chips | Floats) -> Floats:
+    """Standardised pixels, as (batch, channels, time, height, width)."""
+    pixels = (chips.astype(np.float32) - PIXEL_MEAN) / PIXEL_STD
+    pre, post = pixels[:, :1], pixels[:, 1:]
+    match form:
+        case Form.POST:
+            frames = post
+        case Form.DIFFERENCE:
+            frames = post - pre
+        case Form.STACKED:
+            frames = np.concatenate([pre, post], axis=-1)
+        case Form.TEMPORAL:
+            # Time is padded at its end: the first step sees (pre, post), and the second (post, zeros).
+            frames = np.concatenate([pre, post, np.zeros_like(post)], axis=1)
+    # The channels stay last in memory, where PyTorch trains a third faster.
+    return np.moveaxis(frames, -1, 1)
 
 
-def keep_freed_memory() -> None:
-    """After freeing a block this large, glibc reuses smaller ones. Mapping them afresh costs a fifth of each step."""
-    np.empty(31 * 2**20, np.uint8)
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class Backend:
-    """The few operations in which NumPy and PyTorch differ."""
-
-    library: Any = np
-
-    def array(self, values: NDArray[Any]) -> Array:
-        return np.ascontiguousarray(values, np.float32)
-
-    def fourier(self, side: int) -> Fourier:
-        return fourier(side)
-
-    def activate(self, values: Array, bias: Array) -> Array:
-        values += bias
-        return np.maximum(values, 0, out=values)
-
-    def pool(self, maps: Array) -> Array:
-        rows = np.maximum(maps[::2], maps[1::2])
-        return np.maximum(rows[:, ::2], rows[:, 1::2])
-
-
+@dataclass(frozen=True)
 class Network:
-    def __init__(self, form: Form, weights: Weights, backend: Backend | None = None) -> None:
-        self.form = form
-        self.weights = weights
-        self.backend = backend or Backend()
+    """Trained weights. A saved model has only those of the convolutions."""
 
-    def maps(self, chips: Chips | Floats) -> Iterator[Array]:
-        """The output of each convolution, after its pooling if it has any: (height, width, channels, time, batch)."""
-        maps = self._input(chips)
-        for layer, (transform, factors) in enumerate(self._convolutions):
-            # After the first layer no kernel spans time, so the two steps are just more of the batch.
-            maps = transform.convolve(maps, factors)
-            maps = maps.reshape(*maps.shape[:2], FILTERS[layer], -1)
-            # Pooling first gives the same result, and leaves a quarter of the values to activate.
-            maps = self.backend.pool(maps) if POOLED[layer] else maps
-            maps = self.backend.activate(maps, self.weights[f"conv{layer}_bias"][:, None])
-            yield maps.reshape(*maps.shape[:3], -1, len(chips))
+    form: Form
+    weights: Weights
 
-    def features(self, chips: Chips | Floats) -> Array:
-        """What the dense layers or an SVM take in: (batch, features)."""
-        *_, last = self.maps(chips)
-        return last.reshape(-1, len(chips)).T
-
-    def dense(self, features: Array) -> Array:
-        """The log-odds that each building is destroyed."""
-        for layer in range(DENSE_LAYERS):
-            features = self.backend.library.maximum(features, LEAK * features) if layer else features
-            features = features @ self.weights[f"dense{layer}"].T + self.weights[f"dense{layer}_bias"]
-        return features[:, 0]
-
-    def describe(self, chips: Chips) -> Floats:
-        """The features of any number of chips, in batches that fit the processor's cache."""
-        keep_freed_memory()
-        batches = [chips[start : start + _BATCH] for start in range(0, len(chips), _BATCH)]
-        # The products are too small for BLAS to share out, so its threads take a batch each instead.
-        threads = max((library["num_threads"] for library in _blas().info()), default=1)
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(self.features, batches)))
-
-    def _input(self, chips: Chips | Floats) -> Array:
-        pixels = standardised(self.backend.array(chips.transpose(2, 3, 1, 4, 0)))
-        if self.form is Form.POST:
-            return pixels[:, :, 1]
-        if self.form is Form.DIFFERENCE:
-            return pixels[:, :, 1] - pixels[:, :, 0]
-        return pixels.reshape(SIDE, SIDE, -1, len(chips))
+    def features(self, chips: Chips) -> Floats:
+        """The last feature maps, flattened in the order (height, width, channels, time)."""
+        batches = (network_input(self.form, chips[start : start + _BATCH]) for start in range(0, len(chips), _BATCH))
+        maps = np.concatenate([self._session.run(None, {"pixels": batch})[0] for batch in batches])
+        return maps.transpose(0, 3, 4, 1, 2).reshape(len(chips), -1)
 
     @cached_property
-    def _convolutions(self) -> list[tuple[Fourier, Array]]:
-        library = self.backend.library
-        convolutions = []
-        for layer in range(len(FILTERS)):
-            kernel = self.weights[f"conv{layer}"]
-            if kernel.shape[2] == 2:
-                # Time is padded at its end: the first step sees (pre, post), and the second (post, nothing).
-                early, late = kernel[:, :, 0], kernel[:, :, 1]
-                steps = [library.concatenate(pair, axis=1) for pair in ((early, late), (0 * early, early))]
-                kernel = library.stack(steps, axis=1).reshape(2 * len(kernel), -1, KERNEL, KERNEL)
-            transform = self.backend.fourier(SIDE >> sum(POOLED[:layer]))
-            convolutions.append((transform, transform.factors(kernel, library)))
-        return convolutions
+    def _session(self) -> Any:
+        # Slow to import, and every ranking imports this module.
+        from onnx import TensorProto, helper, numpy_helper
+
+        nodes, maps = [], "pixels"
+        for layer, pooled in enumerate(POOLED):
+            inputs = [maps, f"conv{layer}", f"conv{layer}_bias"]
+            nodes.append(helper.make_node("Conv", inputs, [f"linear{layer}"], pads=[0, KERNEL // 2, KERNEL // 2] * 2))
+            nodes.append(helper.make_node("Relu", [f"linear{layer}"], [maps := f"relu{layer}"]))
+            if pooled:
+                nodes.append(
+                    helper.make_node("MaxPool", [maps], [maps := f"pool{layer}"], kernel_shape=POOL, strides=POOL)
+                )
+        graph = helper.make_graph(
+            nodes,
+            "cnn3d",
+            [helper.make_tensor_value_info("pixels", TensorProto.FLOAT, [None] * 5)],
+            [helper.make_tensor_value_info(maps, TensorProto.FLOAT, [None] * 5)],
+            [numpy_helper.from_array(values, name) for name, values in self.weights.items() if "conv" in name],
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return open_session(model.SerializeToString())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from toprank.damage.cnn3d.network import Floats, Form, Network
 from toprank.damage.cnn3d.search import RANK_SVM, Classifier, Search, best_threshold
 from toprank.damage.cnn3d.split import TrainValSplit, train_val_split
-from toprank.damage.cnn3d.training import retrain_dense
+from toprank.damage.cnn3d.training import dense_logits, retrain_dense
 from toprank.damage.compare import entries
 from toprank.damage.compare.classifiers import CLASSIFIERS, top_push
 from toprank.damage.compare.entries import Entry, Outcome
@@ -66,10 +66,10 @@ class Fold:
         chips, tested = store[self.split.rows], store[self.tested]
         for form, network in networks.items():
             if form is Form.TEMPORAL:
-                yield from self._classifiers(network, network.describe(chips), network.describe(tested))
+                yield from self._classifiers(network, network.features(chips), network.features(tested))
             else:
-                tuning = network.describe(chips[self.split.tuning])
-                yield entries.with_input(form), self._dense(network, tuning, network.describe(tested))
+                tuning = network.features(chips[self.split.tuning])
+                yield entries.with_input(form), self._dense(network, tuning, network.features(tested))
 
     def _classifiers(self, network: Network, features: Floats, tested: Floats) -> Outcomes:
         """All on the convolutions of one network, as in the paper's Fig. 4."""
@@ -94,7 +94,7 @@ class Fold:
             self.progress(f"{self.title}, SVMs", done, len(trials))
 
     def _dense(self, network: Network, tuning: Floats, tested: Floats) -> Outcome:
-        return Outcome(network.dense(tested) - self._threshold(network.dense(tuning)))
+        return Outcome(dense_logits(network, tested) - self._threshold(dense_logits(network, tuning)))
 
     def _by_encoder(self) -> Outcomes:
         tuning = self.split.rows[self.split.tuning]
