@@ -117,12 +117,12 @@ def test_chips_show_the_footprint_with_a_margin_and_20_metres_around_a_point(tra
 
 
 @pytest.mark.parametrize("spread", [1, 0.01])
-def test_both_kinds_are_kept_for_tuning_even_where_labels_are_bunched(trained, truth, spread):
+def test_both_kinds_are_kept_for_validation_even_where_labels_are_bunched(trained, truth, spread):
     features = BuildingFeatures.open(trained.out)
     features = replace(features, footprints=replace(features.footprints, centres=features.footprints.centres * spread))
     split = train_val_split(features, truth.destroyed.to_numpy(float))
     assert len(split.rows) == len(truth)
-    assert all(0.1 < split.tuning[kind].mean() < 0.3 for kind in (split.destroyed, ~split.destroyed))
+    assert all(0.1 < split.validation[kind].mean() < 0.3 for kind in (split.destroyed, ~split.destroyed))
 
 
 @pytest.mark.parametrize(

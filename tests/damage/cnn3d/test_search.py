@@ -4,7 +4,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from toprank.damage.cnn3d.kernels import Kernel, KernelName
-from toprank.damage.cnn3d.search import RANK_SVM, Classifier, Search, best_threshold
+from toprank.damage.cnn3d.search import RANK_SVM, Classifier, GridSearch, best_threshold
 from toprank.damage.compare.classifiers import CLASSIFIERS
 
 
@@ -28,22 +28,22 @@ def test_kernels_equal_those_of_scikit_learn(name, settings):
 
 
 @pytest.mark.parametrize("classifier", [RANK_SVM, *CLASSIFIERS.values()], ids=["exact", *CLASSIFIERS])
-def test_each_machine_finds_a_curved_kernel_and_a_threshold_that_carries_over(classifier):
-    tuned = Search(*ring(200, 0), tuning=np.arange(200) % 4 == 0).tune(classifier)
+def test_each_svm_finds_a_curved_kernel_and_a_threshold_that_carries_over(classifier):
+    tuned = GridSearch(*ring(200, 0), validation=np.arange(200) % 4 == 0).tune(classifier)
     features, destroyed = ring(300, 1)
     assert tuned.head.kernel.name != KernelName.LINEAR
     assert roc_auc_score(destroyed, tuned.head(features)) > 0.95
     assert balanced_accuracy_score(destroyed, tuned.head(features) > tuned.threshold) > 0.85
 
 
-def test_the_grid_never_fits_the_tuning_buildings_and_the_refit_takes_all():
+def test_the_grid_never_fits_the_validation_buildings_and_the_refit_takes_all():
     sizes = []
 
     def fit(gram, destroyed, penalty):
         sizes.append(len(gram))
         return destroyed - destroyed.mean()
 
-    Search(*ring(100, 0), tuning=np.arange(100) < 30).tune(Classifier(fit, [1]))
+    GridSearch(*ring(100, 0), validation=np.arange(100) < 30).tune(Classifier(fit, [1]))
     assert set(sizes[:-1]) == {70}
     assert sizes[-1] == 100
 

@@ -67,7 +67,7 @@ def test_labels_in_one_spot_cannot_make_spatial_folds(features, labels):
         hold_out(bunched, labels, np.ones(len(labels), bool), "spatial")
 
 
-def test_undersampling_keeps_every_ruin_and_as_many_others(features, labels):
+def test_undersampling_keeps_every_destroyed_building_and_as_many_others(features, labels):
     split = train_val_split(features, labels)
     used = undersample(split)
     assert used[split.destroyed].all()

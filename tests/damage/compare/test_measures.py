@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from toprank.damage.compare.measures import FALSE_ALARMS, call_figures, mean_roc, measure
+from toprank.damage.compare.measures import FALSE_ALARMS, classification_metrics, mean_roc, measure
 from toprank.damage.ranking.cross_validation import Folds
 
 RANDOM = np.random.default_rng(0)
@@ -13,8 +13,8 @@ MARGINS = RANDOM.normal(-0.5, 1, 400) + 1.5 * DESTROYED
 
 
 @pytest.mark.parametrize(("prefix", "weight"), [("", 1), ("balanced_", (~DESTROYED).sum() / DESTROYED.sum())])
-def test_calls_are_counted_as_scikit_learn_does(prefix, weight):
-    figures = call_figures(DESTROYED, MARGINS > 0)
+def test_classification_metrics_equal_those_of_scikit_learn(prefix, weight):
+    figures = classification_metrics(DESTROYED, MARGINS > 0)
     oracles = {"accuracy": metrics.accuracy_score, "precision": metrics.precision_score, "f_measure": metrics.f1_score}
     for name, oracle in oracles.items():
         expected = oracle(DESTROYED, MARGINS > 0, sample_weight=np.where(DESTROYED, weight, 1))
@@ -32,6 +32,6 @@ def test_auc_comes_from_scores_within_folds_and_the_curve_agrees():
     assert np.trapezoid(mean_roc(FOLDS, rescaled), FALSE_ALARMS) == pytest.approx(expected, abs=0.005)
 
 
-def test_a_perfect_ranking_of_few_labels_still_shows_doubt():
+def test_a_perfect_ranking_of_few_labels_still_shows_uncertainty():
     perfect = DESTROYED - 0.5
     assert measure(FOLDS, perfect, perfect)["auc_low"] < 1

@@ -9,7 +9,14 @@ from toprank.damage.api.arguments import Bands, Layer, Paths, Table, options_of
 from toprank.damage.cnn3d.split import require_pre, require_torch
 from toprank.damage.compare.coarse import check_resolution, coarsened
 from toprank.damage.compare.report import compare_report
-from toprank.damage.compare.result import HELD_OUT_FILE, REPORT_FILE, TABLE_FILE, Comparison
+from toprank.damage.compare.result import (
+    HELD_OUT_FILE,
+    REPORT_FILE,
+    TABLE_FILE,
+    Comparison,
+    comparison_table,
+    held_out_table,
+)
 from toprank.damage.compare.splits import RANDOM, SPATIAL, hold_out, require_enough
 from toprank.damage.features import BuildingFeatures, extract
 from toprank.damage.inputs import Inputs
@@ -95,9 +102,8 @@ def compare_damage(
     read = options_of(LabelOptions, given).read(loaded)
     supplied = read.labels
     require_enough(supplied.values, ~supplied.model_selected)
-    # These need PyTorch, whose absence has been explained by now.
+    # This imports PyTorch, so it waits for `require_torch`.
     from toprank.damage.compare.experiments import run_experiments
-    from toprank.damage.compare.tables import comparison_table, held_out_table
 
     if resolution is not None:
         loaded = coarsened(loaded, resolution, workspace, progress)

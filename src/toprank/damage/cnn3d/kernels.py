@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from toprank.damage.cnn3d.network import Floats
+from toprank.damage.ranking.rbf_kernel import rbf_in_place
 
 
 class KernelName(StrEnum):
@@ -28,25 +29,24 @@ class Kernel:
         """The kernel matrix from dot products and squared norms, which a grid search computes only once."""
         if self.name is KernelName.LINEAR:
             return products
+        gamma = np.float32(self.gamma)
         if self.name is KernelName.QUADRATIC:
-            return np.square(np.float32(self.gamma) * products + 1)
-        exponents = np.float32(self.gamma) * (2 * products - (row_squares[:, None] + column_squares))
-        # Smaller values would be subnormal numbers, which are slow.
-        return np.exp(exponents.clip(-60, 0, out=exponents), out=exponents)
+            return np.square(gamma * products + 1)
+        return rbf_in_place(2 * gamma * products, gamma * row_squares, gamma * column_squares)
 
 
 @dataclass(frozen=True)
 class KernelHead:
-    """Scores are in standard deviations above the mean of the buildings that the network learned from."""
+    """Scores are in standard deviations above the mean of the network's training set."""
 
     kernel: Kernel
     mean: Floats
     spread: Floats
     support: Floats
-    """The standardised features of the training buildings that count."""
+    """The support vectors, as standardised features."""
     coefficients: Floats
     offset: float
 
     def __call__(self, features: Floats) -> Floats:
-        similarities = self.kernel((features - self.mean) / self.spread, self.support)
-        return similarities @ self.coefficients + np.float32(self.offset)
+        gram = self.kernel((features - self.mean) / self.spread, self.support)
+        return gram @ self.coefficients + np.float32(self.offset)

@@ -1,4 +1,4 @@
-"""The paper's method, whole: the 3D CNN's convolutions with a kernel RankSVM in place of its dense layers."""
+"""The paper's method: the 3D CNN's convolutions with a kernel RankSVM in place of its dense layers."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -34,14 +34,14 @@ class Cnn3d:
 
 def train_cnn3d(features: BuildingFeatures, split: TrainValSplit, progress: Progress) -> tuple[Cnn3d, dict[str, Any]]:
     """The model, and the settings that the grid search chose."""
-    from toprank.damage.cnn3d.search import RANK_SVM, Search
+    from toprank.damage.cnn3d.search import RANK_SVM, GridSearch
     from toprank.damage.cnn3d.training import train_network
 
-    chips, learning = cut_chips(features, split.rows, progress), ~split.tuning
-    tick = partial(progress, "Training the network")
-    network = train_network(Form.TEMPORAL, chips[learning], split.destroyed[learning], tick)
+    chips, train = cut_chips(features, split.rows, progress), ~split.validation
+    on_step = partial(progress, "Training the network")
+    network = train_network(Form.TEMPORAL, chips[train], split.destroyed[train], on_step)
     progress("Tuning the RankSVM", 0, 1)
-    tuned = Search(network.features(chips), split.destroyed, split.tuning).tune(RANK_SVM)
+    tuned = GridSearch(network.features(chips), split.destroyed, split.validation).tune(RANK_SVM)
     progress("Tuning the RankSVM", 1, 1)
     kernel = tuned.head.kernel
     return Cnn3d(network, tuned.head), {"kernel": kernel.name.value, "gamma": kernel.gamma, "alpha": tuned.penalty}

@@ -21,7 +21,7 @@ def _svm(gram: Floats, destroyed: Mask, cost: float) -> NDArray[np.float64]:
 
 
 def _one_class(gram: Floats, destroyed: Mask, nu: float) -> NDArray[np.float64]:
-    """It learns the intact buildings alone, and calls destroyed what is unlike them."""
+    """Fitted to the intact buildings alone, so that outliers score as destroyed."""
     estimator = OneClassSVM(nu=nu, kernel="precomputed").fit(gram[np.ix_(~destroyed, ~destroyed)])
     coefficients = np.zeros(len(gram))
     coefficients[~destroyed] = -dual_coefficients(estimator, int((~destroyed).sum()))

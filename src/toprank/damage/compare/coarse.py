@@ -23,7 +23,7 @@ from toprank.progress import Progress
 _TILE = 256
 _OVERLAP = 4
 """Pixels that neighbouring tiles share, so that interpolation leaves no seam."""
-_REACH_METRES = 150
+_BUFFER_METRES = 150
 
 
 def check_resolution(metres: float) -> None:
@@ -39,7 +39,7 @@ def coarsened(loaded: LoadedInputs, metres: float, workspace: Workspace, progres
     folder = workspace.entry("coarse", scene.to_json(), str(metres))
     grid = replace(scene.grid, pixel_size=metres)
     centres = locate(loaded.footprints.shapes, scene.grid)[0].centres * PIXEL_SIZE / metres
-    squares = _squares_near(centres[np.isfinite(centres).all(axis=1)], _REACH_METRES / metres)
+    squares = _squares_near(centres[np.isfinite(centres).all(axis=1)], _BUFFER_METRES / metres)
     acquisitions = list(scene.acquisitions)
     for index, acquisition in enumerate(acquisitions):
         if acquisition.pixel_size >= metres:
@@ -57,8 +57,8 @@ def coarsened(loaded: LoadedInputs, metres: float, workspace: Workspace, progres
     return replace(loaded, catalogue=replace(loaded.catalogue, scene=replace(scene, acquisitions=tuple(acquisitions))))
 
 
-def _squares_near(centres: NDArray[np.float64], reach: float) -> list[Box]:
-    steps = reach * (np.indices((3, 3)).reshape(2, -1).T - 1)
+def _squares_near(centres: NDArray[np.float64], buffer: float) -> list[Box]:
+    steps = buffer * (np.indices((3, 3)).reshape(2, -1).T - 1)
     squares = np.unique(np.concatenate([np.unique((centres + step) // _TILE, axis=0) for step in steps]), axis=0)
     return [Box.square(row, column, _TILE).grown(_OVERLAP) for row, column in squares]
 
@@ -66,8 +66,8 @@ def _squares_near(centres: NDArray[np.float64], reach: float) -> list[Box]:
 def _write(path: Path, acquisition: Acquisition, grid: Grid, box: Box) -> None:
     parts = math.ceil(grid.pixel_size / PIXEL_SIZE)
     with RasterReader(replace(grid, pixel_size=grid.pixel_size / parts)) as reader:
-        values, ground = reader.mosaic(acquisition, Box(*(edge * parts for edge in box)))
-    values = np.where(ground > PixelQuality.CLOUD, np.float32(np.nan), values)
+        values, quality = reader.mosaic(acquisition, Box(*(edge * parts for edge in box)))
+    values = np.where(quality > PixelQuality.CLOUD, np.float32(np.nan), values)
     shape = {"height": box.shape[0], "width": box.shape[1], "count": 3, "dtype": "float32"}
     with (
         atomic(path) as scratch,

@@ -1,4 +1,4 @@
-"""The methods that are compared, and the tables in which they stand."""
+"""The methods that are compared, the tables in which they stand, and their scores."""
 
 from dataclasses import dataclass
 
@@ -21,12 +21,20 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What one method, trained in one fold, says of that fold's test buildings."""
+class FoldScores:
+    """One method's scores for the test buildings of one fold."""
 
     margins: NDArray[np.floating]
-    """Scores less the threshold: above 0 is called destroyed."""
-    setting: str = ""
+    """Scores less the threshold: above 0 is predicted destroyed."""
+    kernel: str = ""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    margins: NDArray[np.float64]
+    """One for each tested building, from the fold that did not see it."""
+    kernels: list[str]
+    """What the grid search chose in each fold."""
 
 
 def with_input(form: Form) -> Entry:

@@ -1,4 +1,4 @@
-"""The figures of a comparison, with 95% intervals from resampling whole blocks."""
+"""The metrics of a comparison, with 95% intervals from resampling whole blocks."""
 
 import math
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from sklearn.metrics import roc_curve
 
 from toprank import metrics
 from toprank.damage.core import Rows
-from toprank.damage.ranking.cross_validation import Folds
+from toprank.damage.ranking.cross_validation import Folds, mean_over_folds, parts_with_both_classes
 from toprank.evaluation.intervals import bootstrap_interval
 
 Margins = NDArray[np.float64]
 
-CALLS = ("accuracy", "precision", "recall", "f_measure")
-BALANCED_CALLS = ("balanced_accuracy", "balanced_precision", "balanced_f_measure")
+CLASSIFICATION_METRICS = ("accuracy", "precision", "recall", "f_measure")
+BALANCED_METRICS = ("balanced_accuracy", "balanced_precision", "balanced_f_measure")
 FALSE_ALARMS = np.linspace(0, 1, 201)
 RESAMPLES = 200
 
@@ -25,14 +25,14 @@ def measure(folds: Folds, margins: Margins, reference: Margins) -> dict[str, flo
     """Each figure under its name, and the ends of its interval under `_low` and `_high`."""
     auc = partial(mean_over_folds, metrics.roc_auc, folds)
 
-    def call(name: str, rows: Rows) -> float:
-        return call_figures(folds.destroyed[rows], margins[rows] > 0)[name]
+    def at_threshold(name: str, rows: Rows) -> float:
+        return classification_metrics(folds.destroyed[rows], margins[rows] > 0)[name]
 
     statistics: dict[str, Callable[[Rows], float]] = {
         "auc": partial(auc, margins),
         "auc_gain": lambda rows: auc(margins, rows) - auc(reference, rows),
         "average_precision": partial(mean_over_folds, metrics.average_precision, folds, margins),
-        **{name: partial(call, name) for name in (*CALLS, *BALANCED_CALLS)},
+        **{name: partial(at_threshold, name) for name in (*CLASSIFICATION_METRICS, *BALANCED_METRICS)},
     }
     figures: dict[str, float] = {}
     for name, statistic in statistics.items():
@@ -45,34 +45,22 @@ def measure(folds: Folds, margins: Margins, reference: Margins) -> dict[str, flo
     return {name: round(float(value), 4) for name, value in figures.items()}
 
 
-def mean_over_folds(metric: Callable[..., float], folds: Folds, margins: Margins, rows: Rows) -> float:
-    """Two folds' models score on different scales, so buildings are compared only within their fold."""
-    values = [metric(folds.destroyed[part], margins[part]) for part in _parts_with_both_classes(folds, rows)]
-    return sum(values) / len(values) if values else math.nan
-
-
 def mean_roc(folds: Folds, margins: Margins) -> NDArray[np.float64]:
     """The mean over the folds of the recall at each of `FALSE_ALARMS`."""
-    parts = _parts_with_both_classes(folds, np.arange(len(margins)))
+    parts = parts_with_both_classes(folds, np.arange(len(margins)))
     curves = [roc_curve(folds.destroyed[part], margins[part])[:2] for part in parts]
     return np.asarray(np.mean([np.interp(FALSE_ALARMS, *curve) for curve in curves], axis=0))
 
 
-def call_figures(destroyed: NDArray[np.bool_], called: NDArray[np.bool_]) -> dict[str, float]:
+def classification_metrics(destroyed: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> dict[str, float]:
     """The balanced figures are what a test set with as many intact buildings as destroyed ones would give."""
-    cleared, false_alarms, missed, found = np.bincount(2 * destroyed + called, minlength=4).tolist()
-    if not (found + missed and cleared + false_alarms):
-        return dict.fromkeys((*CALLS, *BALANCED_CALLS), math.nan)
-    figures = {"recall": found / (found + missed)}
-    for prefix, weight in (("", 1), ("balanced_", (found + missed) / (cleared + false_alarms))):
-        wrong = missed + weight * false_alarms
-        figures[f"{prefix}accuracy"] = 1 - wrong / (found + weight * cleared + wrong)
-        figures[f"{prefix}precision"] = found and found / (found + weight * false_alarms)
-        figures[f"{prefix}f_measure"] = 2 * found / (2 * found + wrong)
+    tn, fp, fn, tp = np.bincount(2 * destroyed + predicted, minlength=4).tolist()
+    if not (tp + fn and tn + fp):
+        return dict.fromkeys((*CLASSIFICATION_METRICS, *BALANCED_METRICS), math.nan)
+    figures = {"recall": tp / (tp + fn)}
+    for prefix, weight in (("", 1), ("balanced_", (tp + fn) / (tn + fp))):
+        errors = fn + weight * fp
+        figures[f"{prefix}accuracy"] = 1 - errors / (tp + weight * tn + errors)
+        figures[f"{prefix}precision"] = tp and tp / (tp + weight * fp)
+        figures[f"{prefix}f_measure"] = 2 * tp / (2 * tp + errors)
     return figures
-
-
-def _parts_with_both_classes(folds: Folds, rows: Rows) -> list[Rows]:
-    fold = folds.fold[rows]
-    parts = (rows[fold == number] for number in range(len(folds.hidden)))
-    return [part for part in parts if 0 < np.count_nonzero(folds.destroyed[part]) < len(part)]

@@ -34,24 +34,24 @@ class ChipStore:
 
 
 @contextmanager
-def training(
+def train_in_background(
     splits: Sequence[TrainValSplit], chips: ChipStore, progress: Progress
 ) -> Iterator[Iterator[dict[Form, Network]]]:
-    """Each lesson's networks, in order. Later ones go on training while the caller uses the first."""
+    """Each split's networks, in order. Later ones go on training while the caller uses the first."""
     steps_done = dict.fromkeys(((number, form) for number in range(len(splits)) for form in reversed(Form)), 0)
-    total = len(Form) * sum(steps_for(int((~split.tuning).sum())) for split in splits)
-    abandoned = threading.Event()
+    total = len(Form) * sum(steps_for(int((~split.validation).sum())) for split in splits)
+    cancelled = threading.Event()
 
-    def tick(job: tuple[int, Form], done: int, _: int) -> None:
+    def on_step(job: tuple[int, Form], done: int, _: int) -> None:
         steps_done[job] = done
-        if abandoned.is_set():
+        if cancelled.is_set():
             raise CancelledError
 
     def train(job: tuple[int, Form]) -> Network:
         torch.set_num_threads(1)
         split = splits[job[0]]
-        learning = ~split.tuning
-        return train_network(job[1], chips[split.rows[learning]], split.destroyed[learning], partial(tick, job))
+        train = ~split.validation
+        return train_network(job[1], chips[split.rows[train]], split.destroyed[train], partial(on_step, job))
 
     def networks_of(number: int) -> dict[Form, Network]:
         waiting = {futures[number, form] for form in Form}
@@ -67,6 +67,6 @@ def training(
         try:
             yield map(networks_of, range(len(splits)))
         finally:
-            abandoned.set()
+            cancelled.set()
             workers.executor.shutdown(cancel_futures=True)
             torch.set_num_threads(usual_threads)
