@@ -5,15 +5,18 @@ import pandas as pd
 import pytest
 import rasterio
 
+from toprank import rank_damage
 from toprank.damage.api.compare import compare_damage
 from toprank.damage.cnn3d import training
 from toprank.damage.cnn3d.split import train_val_split
+from toprank.damage.compare import measures
 from toprank.damage.compare.coarse import coarsened
 from toprank.damage.compare.experiments import run_experiments, undersample
 from toprank.damage.compare.splits import hold_out
 from toprank.damage.demo import write_town
 from toprank.damage.features import extract
 from toprank.damage.inputs import Inputs
+from toprank.damage.ranking.scorer import Scorer
 from toprank.damage.vectors import read_labels
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
@@ -42,15 +45,20 @@ def labels(loaded, scene):
     return read_labels(scene["labels"], loaded.footprints).values
 
 
-def test_no_test_label_and_no_other_test_building_reaches_a_score(features, labels, monkeypatch):
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
     monkeypatch.setattr(training, "STEPS", 2)
     monkeypatch.setattr(training, "DENSE_STEPS", 2)
+    monkeypatch.setattr(measures, "RESAMPLES", 5)
+
+
+def test_no_test_label_and_no_other_test_building_reaches_a_score(features, labels):
     folds = hold_out(features, labels, np.ones(len(labels), bool), "random")
-    honest = run_experiments(features, labels, folds, no_progress)
+    honest = run_experiments(Scorer(features), labels, folds, no_progress)
 
     flipped = np.where(folds.hidden[0], 1 - labels, labels)
     half = replace(folds, rows=folds.rows[::2], destroyed=~folds.destroyed[::2], fold=folds.fold[::2])
-    for entry, result in run_experiments(features, flipped, half, no_progress).items():
+    for entry, result in run_experiments(Scorer(features), flipped, half, no_progress).items():
         np.testing.assert_allclose(result.margins, honest[entry].margins[::2], atol=1e-3, err_msg=entry.name)
 
 
@@ -106,3 +114,26 @@ def test_what_cannot_work_is_refused_before_anything_is_written(scene, tmp_path,
     with pytest.raises(InputError, match=message):
         compare_damage(**scene | changes, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_swapped_labels_are_refused_unless_trusted(scene, tmp_path):
+    truth = pd.read_csv(scene["labels"])
+    swapped = scene | {"labels": truth.assign(destroyed=1 - truth.destroyed), "split": "random", "out": tmp_path}
+    with pytest.raises(InputError, match=r"may be swapped.*`trust_labels`"):
+        compare_damage(**swapped)
+    assert not (tmp_path / "comparison.csv").exists()
+    assert any("CHECK THE LABELS" in note for note in compare_damage(**swapped, trust_labels=True).notes)
+
+
+def test_it_replaces_its_own_files_and_neither_a_rankings_nor_the_users(scene, tmp_path):
+    rank_damage(**scene, out=tmp_path)
+    ranking = {path: path.read_bytes() for path in tmp_path.rglob("[!.]*") if path.is_file()}
+    for _ in range(2):
+        compare_damage(**scene, split="random", out=tmp_path)
+    assert all(path.read_bytes() == content for path, content in ranking.items())
+    rank_damage(**scene, out=tmp_path)
+
+    (tmp_path / "comparison.csv").write_text("my own notes")
+    with pytest.raises(InputError, match=r"comparison\.csv would be replaced"):
+        compare_damage(**scene, split="random", out=tmp_path)
+    assert (tmp_path / "comparison.csv").read_text() == "my own notes"

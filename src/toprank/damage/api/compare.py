@@ -20,16 +20,21 @@ from toprank.damage.compare.result import (
 from toprank.damage.compare.splits import RANDOM, SPATIAL, hold_out, require_enough
 from toprank.damage.features import BuildingFeatures, extract
 from toprank.damage.inputs import Inputs
+from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.files import LabelOptions
-from toprank.damage.labels.merging import FileLabels
+from toprank.damage.labels.merging import FileLabels, merge_labels
+from toprank.damage.labels.store import LabelStore
 from toprank.damage.ranking.cross_validation import BLOCK_METRES, Folds
+from toprank.damage.ranking.label_checks import check_labels
+from toprank.damage.ranking.scorer import Scorer
 from toprank.damage.sources.files import without_secrets
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
-from toprank.io.files import refuse_to_overwrite, staged, write_csv
+from toprank.io.files import write_csv
 from toprank.progress import Progress, no_progress
 
 _WORK_FOLDER = "comparison-work"
+_FILES = (TABLE_FILE, HELD_OUT_FILE, REPORT_FILE)
 
 
 def compare_damage(
@@ -39,6 +44,7 @@ def compare_damage(
     buildings: Layer | Sequence[Layer] | None = None,
     out: str | Path,
     labels: Table | Sequence[Table] | None = None,
+    trust_labels: bool = False,
     split: str = SPATIAL,
     resolution: float | None = None,
     title: str | None = None,
@@ -67,7 +73,9 @@ def compare_damage(
     pre, post, buildings, labels
         As for `rank_damage`. All four are needed.
     out : path
-        The folder for `comparison.csv`, `held_out.csv` and `comparison.html`.
+        The folder for `comparison.csv`, `held_out.csv` and `comparison.html`. A ranking in it is left alone.
+    trust_labels : bool, default=False
+        Use the labels even if they contradict the images.
     split : {"spatial", "random"}, default="spatial"
         Five folds of whole 200 m blocks, or the paper's balanced random test set.
     resolution : float, optional
@@ -92,11 +100,11 @@ def compare_damage(
     ... ).table  # doctest: +SKIP
     """
     given = dict(locals())
-    out, split = Path(out), split.strip().lower()
-    _check(out, split, resolution)
-    refuse_to_overwrite([buildings, labels], out, [TABLE_FILE, HELD_OUT_FILE])
+    destination, split = Workspace(out), split.strip().lower()
+    _check(split, resolution)
+    destination.check_outputs(_FILES, [buildings, labels])
     # A cache of its own, since `out` may hold a ranking whose features must survive.
-    workspace = Workspace(out / _WORK_FOLDER)
+    workspace = Workspace(destination.folder / _WORK_FOLDER)
     loaded = options_of(Inputs, given).read(workspace, progress)
     require_pre(loaded.has_pre)
     read = options_of(LabelOptions, given).read(loaded)
@@ -109,18 +117,23 @@ def compare_damage(
         loaded = coarsened(loaded, resolution, workspace, progress)
     with workspace.locked():
         features = extract(loaded, workspace, progress)
+        scorer = Scorer(features)
+        # The work folder's store is empty: only the labels given are compared, not those saved in a ranking.
+        label_set = merge_labels(LabelStore(workspace.folder), BuildingIndex.of(features), supplied)
+        checked = check_labels(label_set, scorer, None, trust_labels)
         known = np.where(features.paired, supplied.values, np.nan)
-        folds = hold_out(features, known, ~supplied.model_selected, split)
-        results = run_experiments(features, known, folds, progress)
-        notes = features.alarms + loaded.notes + read.notes + features.notes + _left_out(features, supplied)
+        folds = hold_out(features, known, checked.training.testable, split)
+        results = run_experiments(scorer, known, folds, progress)
+        notes = features.alarms + checked.alarms + loaded.notes + read.notes + features.notes + checked.notes
+        notes += _left_out(features, supplied)
         comparison = Comparison(
-            out,
+            destination.folder,
             comparison_table(folds, results, progress),
             held_out_table(features, folds, results),
             _measured_on(folds, split),
             list(map(without_secrets, notes)),
         )
-        with staged(out) as scratch:
+        with destination.publishing(_FILES) as scratch:
             write_csv(comparison.table, scratch / TABLE_FILE)
             write_csv(comparison.held_out, scratch / HELD_OUT_FILE)
             page = compare_report(features, comparison, folds, title, split, resolution)
@@ -128,14 +141,12 @@ def compare_damage(
     return comparison
 
 
-def _check(out: Path, split: str, resolution: float | None) -> None:
+def _check(split: str, resolution: float | None) -> None:
     require_torch()
     if split not in (SPATIAL, RANDOM):
         raise InputError(f"`split` takes {SPATIAL} or {RANDOM}. Got {split}.")
     if resolution is not None:
         check_resolution(resolution)
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give `out` a folder.")
 
 
 def _measured_on(folds: Folds, split: str) -> str:

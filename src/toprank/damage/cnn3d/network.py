@@ -61,7 +61,7 @@ def initial_weights(form: Form, random: np.random.Generator) -> Weights:
 
 def network_input(form: Form, chips: Chips | Floats) -> Floats:
     """Standardised pixels, as (batch, channels, time, height, width)."""
-    pixels = (chips.astype(np.float32) - PIXEL_MEAN) / PIXEL_STD
+    pixels = np.asarray((chips.astype(np.float32) - PIXEL_MEAN) / PIXEL_STD, np.float32)
     pre, post = pixels[:, :1], pixels[:, 1:]
     match form:
         case Form.POST:

@@ -15,7 +15,6 @@ from toprank.damage.compare.classifiers import CLASSIFIERS, top_push
 from toprank.damage.compare.entries import Entry, FoldScores, HeldOut
 from toprank.damage.compare.networks import ChipStore, train_in_background
 from toprank.damage.core import Mask, Values
-from toprank.damage.features import BuildingFeatures
 from toprank.damage.ranking.cross_validation import Folds
 from toprank.damage.ranking.feature_matrix import seeded_sample
 from toprank.damage.ranking.scorer import Model, Scorer
@@ -24,10 +23,8 @@ from toprank.progress import Progress
 Results = Iterator[tuple[Entry, FoldScores]]
 
 
-def run_experiments(
-    features: BuildingFeatures, labels: Values, folds: Folds, progress: Progress
-) -> dict[Entry, HeldOut]:
-    scorer = Scorer(features)
+def run_experiments(scorer: Scorer, labels: Values, folds: Folds, progress: Progress) -> dict[Entry, HeldOut]:
+    features = scorer.features
     known = folds.training_labels(labels)
     splits = [train_val_split(features, each) for each in known]
     chips = ChipStore(features, np.concatenate([folds.rows, *(split.rows for split in splits)]), progress)

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_curve
 
 from toprank import metrics
 from toprank.damage.core import Rows
+from toprank.damage.ranking import cross_validation
 from toprank.damage.ranking.cross_validation import Folds, mean_over_folds, parts_with_both_classes
 from toprank.evaluation.intervals import bootstrap_interval
 
@@ -29,7 +30,6 @@ def measure(folds: Folds, margins: Margins, reference: Margins) -> dict[str, flo
         return classification_metrics(folds.destroyed[rows], margins[rows] > 0)[name]
 
     statistics: dict[str, Callable[[Rows], float]] = {
-        "auc": partial(auc, margins),
         "auc_gain": lambda rows: auc(margins, rows) - auc(reference, rows),
         "average_precision": partial(mean_over_folds, metrics.average_precision, folds, margins),
         **{name: partial(at_threshold, name) for name in (*CLASSIFICATION_METRICS, *BALANCED_METRICS)},
@@ -39,9 +39,9 @@ def measure(folds: Folds, margins: Margins, reference: Margins) -> dict[str, flo
         value = statistic(np.arange(len(margins)))
         low, high = bootstrap_interval(statistic, folds.blocks, n_resamples=RESAMPLES)
         figures |= {name: value, f"{name}_low": np.minimum(low, value), f"{name}_high": np.maximum(high, value)}
-    # Resampling a few labels that happen to be ranked perfectly shows no doubt at all.
-    independent = metrics.auc_interval(folds.destroyed, margins)
-    figures["auc_low"] = np.fmin(figures["auc_low"], max(figures["auc"] + independent.low - independent.auc, 0))
+    # The AUC and its interval are those that a ranking states.
+    stated = cross_validation.measure(folds, margins)["auc"]
+    figures = {"auc": stated["value"], "auc_low": stated["low"], "auc_high": stated["high"]} | figures
     return {name: round(float(value), 4) for name, value in figures.items()}
 
 
