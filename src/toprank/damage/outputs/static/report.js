@@ -70,7 +70,7 @@ function namedArea(layer, area, fillColor) {
   return L.layerGroup([
     outline(area.paths, { color: "#000", weight: 4, opacity: 0.6, fill: Boolean(fillColor), fillColor, fillOpacity: 0.25, className: "area-tint" }),
     shape,
-    label(isCell ? bounds.getNorthWest() : bounds.getCenter(), area.name, isCell ? "area-name" : "district-name", { zIndexOffset: 5000 }),
+    label(isCell ? bounds.getNorthWest() : bounds.getCenter(), area.name, isCell ? "area-name" : "district-name", { zIndexOffset: -5000 }),
   ]);
 }
 
