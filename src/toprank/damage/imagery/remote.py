@@ -1,5 +1,6 @@
 """Lets GDAL read remote rasters through the cache of fetched bytes."""
 
+import atexit
 import contextvars
 import io
 import os
@@ -146,3 +147,5 @@ class _Cache(MultiByteRangeResourceContainer):  # type: ignore[misc]
 _CACHE, _CONTEXT = _Cache(), contextvars.Context()
 _KEPT_OPEN = _CONTEXT.run(rasterio.open, _PLACEHOLDER, opener=_CACHE)
 _PREFIX = _KEPT_OPEN.name.removesuffix(_PLACEHOLDER)
+# Left to the interpreter's teardown, closing it prints "Error in sys.excepthook".
+atexit.register(_CONTEXT.run, _KEPT_OPEN.close)
