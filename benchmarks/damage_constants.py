@@ -2,8 +2,8 @@
 
     python benchmarks/damage_constants.py SCENES WORK [CONSTANT ...]
 
-For each constant it prints the mean AUC and average precision at each value, where the first leaves that part out or
-is the lowest. Then the value is chosen on two earthquakes and scored on the third, in turn.
+For each constant it prints the earthquakes' mean AUC and average precision at each value, where the first leaves that part out or
+is the lowest. Then the value is chosen on every other event and scored on each earthquake, in turn.
 """
 
 import sys
@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from damage_accuracy import EARTHQUAKE_SCENES, EARTHQUAKES, features_of, measure, read_truth
+from damage_accuracy import EARTHQUAKE_SCENES, EARTHQUAKES, OTHER_SCENES, features_of, measure, read_truth
 
 from toprank.damage.ranking.config import RankingConfig
 from toprank.damage.ranking.scorer import Scorer
@@ -19,10 +19,10 @@ from toprank.damage.ranking.scorer import Scorer
 WITHOUT_LABELS = {
     "rubble_in_teacher": (0, 0.6, 1.2),
     "pseudo_positive_share": (0.02, 0.04, 0.08),
-    "self_training_alpha": (60, 250, 1000),
+    "self_training_alpha": (25, 100, 400),
     "pre_discount": (0, 0.3, 0.6),
     "change_in_score": (0, 0.4, 0.7),
-    "neighbours_in_score": (0, 0.35, 0.7),
+    "neighbours_in_score": (0, 0.2, 0.6),
 }
 WITH_LABELS = {
     "alpha": (100, 400, 1600),
@@ -36,7 +36,10 @@ WITH_LABELS = {
 
 
 def main(scenes, work, names):
-    loaded = {name: (features_of(scenes / name, work / name), read_truth(scenes / name)) for name in EARTHQUAKE_SCENES}
+    loaded = {
+        name: (features_of(scenes / name, work / name), read_truth(scenes / name))
+        for name in EARTHQUAKE_SCENES + OTHER_SCENES
+    }
     measured = {}
 
     def by_scene(config, protocols):
@@ -57,7 +60,7 @@ def main(scenes, work, names):
         }
         held_out = pd.concat(tables[chosen[event]].loc[own] for event, own in EARTHQUAKES.items())
         columns = [
-            f"{name}: {table.auc.mean():.3f} / {table.ap.mean():.3f}"
+            f"{name}: {table.auc[EARTHQUAKE_SCENES].mean():.3f} / {table.ap[EARTHQUAKE_SCENES].mean():.3f}"
             for name, table in (tables | {"held out": held_out}).items()
         ]
         print(f"{constant:25}", *columns, f"chosen: {list(chosen.values())}", sep="   ", flush=True)

@@ -80,6 +80,6 @@ def run(
 def _labels_so_far(loaded: LoadedInputs, store: LabelStore, from_files: FileLabels) -> TrainingLabels:
     """The labels as they stand before the long work, for the method to check."""
     if not store.revision().answers:
-        return TrainingLabels(from_files.values, ~from_files.model_selected, from_files.between)
+        return TrainingLabels(from_files.values, ~from_files.model_selected)
     index = BuildingIndex.before_extraction(loaded.footprints, loaded.catalogue.scene.grid)
     return merge_labels(store, index, from_files).training

@@ -62,6 +62,8 @@ class WindowJob:
     window: Box
     centres: NDArray[np.float64]
     sizes: NDArray[np.float64]
+    footprint_offset: NDArray[np.float64]
+    """By which the centres have been moved onto the roofs."""
     large_roofs: NDArray[np.object_]
 
 
@@ -100,7 +102,7 @@ def _observe(
     for role, shares in shown.items():
         for index in filter(windows.__contains__, scene.preferred(role)):
             acquisition = scene.acquisitions[index]
-            shifts = shifts_at(acquisition.shifts, job.centres[members])
+            shifts = shifts_at(acquisition.shifts, job.centres[members]) + job.footprint_offset
             shares[index], quality = _visible_share(windows[index].ground, centres, sizes, shifts)
             if role == "post":
                 found["quality"] = np.minimum(found["quality"], quality)

@@ -52,7 +52,7 @@ def extract(loaded: LoadedInputs, workspace: Workspace, progress: Progress, stag
             passes, scene, footprints, not loaded.inputs.ranks_cells, given_shift is None
         )
         footprints = footprints.moved(offsets.footprints)
-        folder, observations, analysed_area = passes.encode(scene, layout, parts, footprints)
+        folder, observations, analysed_area = passes.encode(scene, layout, parts, footprints, offsets.footprints)
 
         buildings = _observed(scene, parts, observations, is_placed=~shapely.is_missing(footprints.shapes))
         input_checks.require_some_seen(buildings["status"], passes.failures)
@@ -94,7 +94,7 @@ def _coregister(
         offsets = passes.find_offsets(scene, footprints, near, unmatched, has_outlines, move_footprints)
         parts = Parts.of(footprints.moved(offsets.footprints))
         parts = parts[_is_covered(offsets.scene, parts.centres, CELL)].in_windows()
-        corrected = passes.estimate_corrections(offsets.scene, parts)
+        corrected = passes.estimate_corrections(offsets, parts)
         if not len(unmatched := np.concatenate([acquisition.unmatched for acquisition in corrected.acquisitions])):
             break
     return offsets, corrected, parts

@@ -74,8 +74,8 @@ class Passes:
         )
         return solve_offsets(scene, (result for _, result in results), centres, move_footprints)
 
-    def estimate_corrections(self, scene: Scene, parts: Parts) -> Scene:
-        windows = list(group_by_square(parts.centres, WINDOW))
+    def estimate_corrections(self, offsets: Offsets, parts: Parts) -> Scene:
+        scene, windows = offsets.scene, list(group_by_square(parts.centres, WINDOW))
 
         def job(number: int) -> PatchJob:
             window, members = windows[number]
@@ -84,14 +84,21 @@ class Passes:
         folder, sizes = self._entry("patches", scene, parts.centres.tobytes()), [len(members) for _, members in windows]
         results = dict(self._map(folder, "Co-registering", patch_statistics, job, sizes))
         statistics = [results[number]["statistics"] for number in sorted(results)]
-        return estimate_corrections(scene, np.concatenate([np.empty(0, PATCH_STATISTICS), *statistics]))
+        return estimate_corrections(offsets, np.concatenate([np.empty(0, PATCH_STATISTICS), *statistics]))
 
     def encode(
-        self, scene: Scene, layout: FeatureLayout, parts: Parts, footprints: PixelFootprints
+        self,
+        scene: Scene,
+        layout: FeatureLayout,
+        parts: Parts,
+        footprints: PixelFootprints,
+        footprint_offset: NDArray[np.float64],
     ) -> tuple[Path, NDArray[np.void], shapely.Geometry]:
         """The folder of the features, each part's observation, and the analysed ground."""
         windows = list(group_by_square(parts.centres, WINDOW))
-        folder = self._entry("features", scene, ENCODER_VERSION, str(layout.stages), footprints.digest)
+        folder = self._entry(
+            "features", scene, ENCODER_VERSION, str(layout.stages), footprints.digest, footprint_offset.tobytes()
+        )
         store = FeatureStore(folder / STORE_FILE, layout.width)
         for number, (_, members) in enumerate(windows):
             if not store.has(members[-1] + 1):
@@ -108,6 +115,7 @@ class Passes:
                 window,
                 parts.centres[members],
                 parts.sizes[members],
+                footprint_offset,
                 roofs,
             )
 

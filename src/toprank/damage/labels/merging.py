@@ -80,8 +80,6 @@ class TrainingLabels:
     labels: Values
     testable: Mask
     """Which labels may feed an accuracy figure."""
-    between: Mask | None = None
-    """Which buildings are damaged or possibly damaged. Their `labels` are NaN."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class LabelSet(Grading):
 
     @property
     def training(self) -> TrainingLabels:
-        return TrainingLabels(self.values, ~self.model_selected, self.between)
+        return TrainingLabels(self.values, ~self.model_selected)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -71,6 +71,8 @@ class Offsets:
     """What was grossly misplaced, and by how many metres."""
     is_anchored: bool
     """Whether the footprints told which of two images that disagree is right."""
+    matched_blocks: set[tuple[int, ...]]
+    """Where the two dates clearly show the same ground."""
 
 
 def tiles_of(scene: Scene) -> list[Acquisition]:
@@ -185,7 +187,8 @@ def solve_offsets(
                     (f"{'The' if is_whole else 'Part of the'} {part.role} image {part.name}", length * PIXEL_SIZE)
                 )
     is_anchored = bool((group[:-1] == group[FOOTPRINTS])[position[:-1].any(axis=1)].all())
-    return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored)
+    matched = set(map(tuple, clear["block"][np.diff(_is_post(tiles)[clear["layers"]])[:, 0]].tolist()))
+    return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored, matched)
 
 
 def _is_post(tiles: list[Acquisition]) -> NDArray[np.bool_]:

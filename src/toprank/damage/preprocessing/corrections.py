@@ -8,6 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from toprank.damage.imagery.scene import Acquisition, Scene
+from toprank.damage.preprocessing.coarse_offsets import BLOCK, Offsets
 from toprank.damage.preprocessing.coregistration import CHANCE_PEAK, smooth_field
 from toprank.damage.preprocessing.image_windows import TARGET_MEAN
 
@@ -23,7 +24,8 @@ _CLEAR_PEAK, _SAME_SHIFT = 6, 4
 """A fainter match counts only if a neighbouring patch has the same shift, to within these pixels."""
 
 
-def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
+def estimate_corrections(offsets: Offsets, statistics: Statistics) -> Scene:
+    scene = offsets.scene
     statistics = statistics[(statistics["spread"] > 0).all(axis=1)]
     acquisitions = normalise_radiometry(scene.acquisitions, statistics)
     for index, acquisition in enumerate(acquisitions):
@@ -36,7 +38,7 @@ def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
         acquisitions[index] = (
             acquisition if acquisition.shifts[:, 2:].any() else replace(acquisition, shifts=acquisition.shifts[:0])
         )
-    unmatched = _unmatched(scene, statistics)
+    unmatched = _unmatched(scene, statistics, offsets.matched_blocks)
     return replace(
         scene,
         acquisitions=tuple(
@@ -46,7 +48,7 @@ def estimate_corrections(scene: Scene, statistics: Statistics) -> Scene:
     )
 
 
-def _unmatched(scene: Scene, statistics: Statistics) -> NDArray[np.bool_]:
+def _unmatched(scene: Scene, statistics: Statistics, matched_blocks: set[tuple[int, ...]]) -> NDArray[np.bool_]:
     """Which rows are of a pre image that shows other ground than the post image does."""
     patch = np.unique(statistics["centre"], axis=0, return_inverse=True)[1]
     is_reference = np.isinf(statistics["peak"])
@@ -67,7 +69,12 @@ def _unmatched(scene: Scene, statistics: Statistics) -> NDArray[np.bool_]:
             is_core = agrees[nearest].mean(axis=1) < _MIN_AGREEING_SHARE
             # The edge of such an area has neighbours that match, so it is taken in from the middle.
             near_core = np.isin(np.arange(len(rows)), nearest[is_core])
-            failed[rows] = is_core | (near_core & ~agrees)
+            is_local = is_core | (near_core & ~agrees)
+            # Much may have fallen or been built, and a block still match as a whole.
+            is_vouched_for = np.array(
+                [tuple(block) in matched_blocks for block in (centres // BLOCK).astype(int).tolist()]
+            )
+            failed[rows] = (is_local & ~is_vouched_for) | (agrees.mean() < _MIN_AGREEING_SHARE)
 
     is_pre = np.array([acquisition.role == "pre" for acquisition in scene.acquisitions])[statistics["acquisition"]]
     has_post, has_match = (np.bincount(patch, ~is_pre & rows, len(statistics))[patch] > 0 for rows in (True, ~failed))

@@ -11,12 +11,12 @@ class RankingConfig:
     """Beside change, at 1. Change alone would take any other large change for collapse."""
     pseudo_positive_share: float = 0.04
     """Collapse is usually rare, and a larger share would teach what intact buildings look like."""
-    self_training_alpha: float = 250
+    self_training_alpha: float = 100
     """Strong, since pseudo-labels are noisy."""
     pre_discount: float = 0.3
     """What looked like a ruin before, such as a building site, is less likely to be a new one."""
     change_in_score: float = 0.4
-    neighbours_in_score: float = 0.35
+    neighbours_in_score: float = 0.2
     """Collapses cluster, and rubble spills over."""
 
     alpha: float = 400

@@ -48,7 +48,7 @@ def assess_severity(scorer: Scorer, confirmed: int) -> Severity:
     if z < -_CLEAR_Z:
         alarm = (
             f"THE DATES MAY BE SWAPPED. Something like rubble vanished in {vanished:,} places, and appeared in only "
-            f"{appeared:,}. Check that --pre is the earlier image."
+            f"{appeared:,}. Check that --pre is the earlier image. If it is, much was built after it was taken."
         )
         return Severity(alarms=[alarm])
     top = np.argsort(-found.score)[: math.ceil(_TOP_SHARE * len(matrix.sample))]
