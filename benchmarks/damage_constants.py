@@ -2,8 +2,8 @@
 
     python benchmarks/damage_constants.py SCENES WORK [CONSTANT ...]
 
-For each constant it prints the earthquakes' mean AUC and average precision at each value, where the first leaves that part out or
-is the lowest. Then the value is chosen on every other event and scored on each earthquake, in turn.
+For each constant it prints the earthquakes' mean AUC and average precision at each value, where 0 leaves that part
+out. Then the value is chosen on every other event and scored on each earthquake, in turn.
 """
 
 import sys

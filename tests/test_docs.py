@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,11 @@ def test_examples_run(page, demo, tmp_path):
         program = ["bash", "-eo", "pipefail"] if language == "bash" else [sys.executable]
         done = subprocess.run([*program, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def test_the_references_are_those_of_the_code():
+    for name, text in runpy.run_path(ROOT / "scripts/write_reference.py")["pages"]().items():
+        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "Run scripts/write_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

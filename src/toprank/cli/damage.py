@@ -7,6 +7,7 @@ import typer
 
 from toprank.cli import damage_options as options
 from toprank.cli.console import progress_display
+from toprank.cli.damage_options import MODELS, OUTPUTS, option
 
 if TYPE_CHECKING:
     from toprank.damage.outputs.writer import DamageResult
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Rank buildings by how likely they are to have collapsed.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=options.GroupedCommand)
 def rank(
     *,
     pre: options.Pre = None,
@@ -26,23 +27,19 @@ def rank(
     date: options.EventDate = None,
     area: options.Area = None,
     catalog: options.Catalog = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The report's title, such as the town.")] = None,
-    method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="default, or cnn3d: a 3D CNN trained on --labels.")
-    ] = None,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="Rank with a model saved elsewhere.")] = None,
-    save_model: Annotated[Path | None, typer.Option(metavar="FILE", help="Save what the labels taught.")] = None,
-    districts: Annotated[str | None, typer.Option(metavar="FILE", help="Polygons to count the buildings by.")] = None,
-    district_field: Annotated[str | None, typer.Option(metavar="COLUMN", help="The districts' names.")] = None,
+    title: options.Title = None,
+    method: Annotated[str | None, option(MODELS, "NAME", "default, or cnn3d: a 3D CNN trained on --labels.")] = None,
+    model: Annotated[Path | None, option(MODELS, "FILE", "Rank with a model saved elsewhere.")] = None,
+    save_model: Annotated[Path | None, option(MODELS, "FILE", "Save the model that the labels train.")] = None,
+    districts: Annotated[str | None, option(OUTPUTS, "FILE", "Polygons to count the buildings by.")] = None,
+    district_field: Annotated[str | None, option(OUTPUTS, "COLUMN", "The districts' names.")] = None,
     districts_layer: options.Layer = None,
-    facilities: Annotated[str | None, typer.Option(metavar="FILE", help="Hospitals, schools and the like.")] = None,
-    population: Annotated[
-        str | None, typer.Option(metavar="RASTER", help="People per pixel, for the roll-ups.")
-    ] = None,
+    facilities: Annotated[str | None, option(OUTPUTS, "FILE", "Hospitals, schools and the like.")] = None,
+    population: Annotated[str | None, option(OUTPUTS, "RASTER", "People per pixel, for the roll-ups.")] = None,
     cell: Annotated[
-        int | None, typer.Option(metavar="METRES", help="The side of a grid cell. By default it suits the area.")
+        int | None, option(OUTPUTS, "METRES", "The side of a roll-up cell. By default it suits the area.")
     ] = None,
-    top: Annotated[int, typer.Option(metavar="COUNT", help="How many buildings the printable list shows.")] = 30,
+    top: Annotated[int, option(OUTPUTS, "COUNT", "How many visits the printable list shows.")] = 30,
     trust_labels: options.TrustLabels = False,
     id_field: options.IdField = None,
     label_field: options.LabelField = None,
@@ -61,7 +58,7 @@ def rank(
     footprint_shift: options.FootprintShift = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Rank every building from images before and after."""
+    """Rank every building from images before and after, or from an earthquake's id."""
     given = options.as_arguments(locals())
     from toprank.damage.api.rank import rank_damage
 
@@ -75,12 +72,14 @@ def show_result(result: "DamageResult") -> None:
 
     summary = result.summary
     for note in summary["notes"]:
-        typer.echo(f"Note: {note}", err=True)
+        typer.echo(note if note in summary["alarms"] else f"Note: {note}", err=True)
     counts = summary["counts"]
-    typer.echo(f"Ranked {counts['scored']:,} of {counts['buildings']:,} buildings from {summary['basis']}.")
+    typer.echo(f"Ranked {counts['scored']:,} of {counts['buildings']:,} {summary['unit']}s from {summary['basis']}.")
     for status, count in counts["by_status"].items():
         if status != "scored":
             typer.echo(f"  {status}: {count:,}")
+    if summary["severity"]:
+        typer.echo(summary["severity"]["sentence"])
     if metrics := summary["metrics"]:
         auc, area = metrics["ranking"]["auc"], metrics["area_alone"]["auc"]
         typer.echo(

@@ -10,7 +10,7 @@ from toprank.cli.console import progress_display
 app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=options.GroupedCommand)
 def compare(
     *,
     pre: options.Pre = None,
@@ -25,7 +25,7 @@ def compare(
     resolution: Annotated[
         float | None, typer.Option(metavar="METRES", help="Coarsen the imagery first. The paper's had 1.5 m pixels.")
     ] = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The report's title, such as the town.")] = None,
+    title: options.Title = None,
     id_field: options.IdField = None,
     label_field: options.LabelField = None,
     positive: options.Positive = None,

@@ -1,59 +1,85 @@
-"""The options that name a scene, which `rank` and `compare` share."""
+"""The options that several damage commands share, in groups for their help."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
-_IMAGERY = "a file, folder, quoted glob, VRT, COG URL or STAC item. May be repeated."
+MAIN, OPEN_DATA, LABELS, OUTPUTS = "Start with these", "Open data", "Labels", "Outputs"
+READING, MODELS = "If a file needs explaining", "Models and clusters"
 
-Pre = Annotated[list[str] | None, Option(metavar="IMAGERY", help=f"Imagery from before: {_IMAGERY}")]
-Post = Annotated[list[str] | None, Option(metavar="IMAGERY", help=f"Imagery from after: {_IMAGERY}")]
+
+class GroupedCommand(TyperCommand):
+    """Typer groups options only through Rich, whose import would double the time of `--help`."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups = defaultdict(list)
+        for option in self.get_params(ctx):
+            if record := option.get_help_record(ctx):
+                groups[getattr(option, "rich_help_panel", None) or MAIN].append(record)
+        for title in filter(groups.__contains__, (MAIN, OPEN_DATA, LABELS, OUTPUTS, READING, MODELS)):
+            with formatter.section(title):
+                formatter.write_dl(groups[title])
+
+
+def option(group: str, metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel=group)
+
+
+_IMAGERY = "a file, folder, zip, quoted glob, URL, web tiles or STAC. May be repeated."
+
+Pre = Annotated[list[str] | None, option(MAIN, "IMAGERY", f"Imagery from before, if there is any: {_IMAGERY}")]
+Post = Annotated[list[str] | None, option(MAIN, "IMAGERY", "Imagery from after, likewise.")]
 Buildings = Annotated[
     list[str] | None,
-    Option(
-        metavar="FILE", help="Footprints or points in any vector format; or grid, overture or osm. May be repeated."
+    option(
+        MAIN,
+        "FILE",
+        "Footprints or points, in any vector format. With none, `grid` ranks 20 m cells, and `overture` or `osm` fetches them. May be repeated.",
     ),
 ]
-Out = Annotated[Path, Option(metavar="FOLDER", help="Where results go. A rerun into it reuses the features.")]
+Out = Annotated[Path, option(MAIN, "FOLDER", "Where results go. A rerun into it reuses the features.")]
+Title = Annotated[str | None, option(OUTPUTS, "TEXT", "The report's title, such as the town.")]
+
+Event = Annotated[str | None, option(OPEN_DATA, "ID", "A USGS event id or page address: find open imagery for it.")]
+EventDate = Annotated[str | None, option(OPEN_DATA, "TIME", "The time of the event, with --area, in place of --event.")]
+Area = Annotated[str | None, option(OPEN_DATA, "W,S,E,N", "The area in degrees, or a vector file. It limits any run.")]
+Catalog = Annotated[
+    list[str] | None, option(OPEN_DATA, "STAC", "A STAC catalog, collection or API to search instead. May be repeated.")
+]
+
 Labels = Annotated[
     list[str] | None,
-    Option(metavar="FILE", help="Known buildings: a table of id,destroyed (1, 0, blank), or a map layer."),
-]
-IdField = Annotated[
-    str | None, Option(metavar="COLUMN", help="The footprints' id. By default `id`, else the row's position.")
+    option(LABELS, "FILE", "Known buildings: a table of id,destroyed or a map layer. May be repeated."),
 ]
 LabelField = Annotated[
-    str | None, Option(metavar="COLUMN", help="The column of labels, in --labels or else in the footprints.")
+    str | None, option(LABELS, "COLUMN", "The column of labels, in --labels or else in the footprints.")
 ]
-Positive = Annotated[list[str] | None, Option(metavar="WORD", help="A label that means destroyed. May be repeated.")]
-Negative = Annotated[list[str] | None, Option(metavar="WORD", help="A label that means intact. May be repeated.")]
-Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, where the file has several.")]
-Crs = Annotated[str | None, Option(metavar="CODE", help="The CRS of files that state none, such as EPSG:32637.")]
-Bands = Annotated[str | None, Option(metavar="ORDER", help="Band order, as B,G,R,NIR or the numbers of RGB, 3,2,1.")]
-OneDateBands = Annotated[str | None, Option(metavar="ORDER", help="As --bands, for this date alone.")]
+Positive = Annotated[list[str] | None, option(LABELS, "WORD", "A label that means destroyed. May be repeated.")]
+Negative = Annotated[list[str] | None, option(LABELS, "WORD", "A label that means intact. May be repeated.")]
+TrustLabels = Annotated[
+    bool, Option("--trust-labels", help="Use the labels even if they contradict the images.", rich_help_panel=LABELS)
+]
+
+IdField = Annotated[
+    str | None, option(READING, "COLUMN", "The footprints' id. By default `id`, else the row's position.")
+]
+Layer = Annotated[str | None, option(READING, "NAME", "The layer to read, where the file has several.")]
+Crs = Annotated[str | None, option(READING, "CODE", "The CRS of files that state none, such as EPSG:32637.")]
+Bands = Annotated[str | None, option(READING, "ORDER", "Band order, as B,G,R,NIR or the numbers of RGB, 3,2,1.")]
+OneDateBands = Annotated[str | None, option(READING, "ORDER", "As --bands, for this date alone.")]
+Date = Annotated[str | None, option(READING, "DAY", "The day of imagery that does not state it, as 2023-02-08.")]
 CloudMask = Annotated[
     list[str] | None,
-    Option(
-        metavar="FILE", help="Cloud in the post imagery: a raster, UDM2 or polygons. `none` turns cloud detection off."
-    ),
+    option(READING, "FILE", "Cloud in the post imagery: a raster, UDM2 or polygons. `none` turns cloud detection off."),
 ]
-PreCloudMask = Annotated[list[str] | None, Option(metavar="FILE", help="The same for the pre imagery.")]
+PreCloudMask = Annotated[list[str] | None, option(READING, "FILE", "The same for the pre imagery.")]
 FootprintShift = Annotated[
-    str, Option(metavar="EAST,NORTH", help="Metres from the footprints to the roofs, or auto to measure them.")
+    str, option(READING, "EAST,NORTH", "Metres from the footprints to the roofs, or auto to measure them.")
 ]
-Date = Annotated[str | None, Option(metavar="DAY", help="The day of imagery that does not state it, as 2023-02-08.")]
-Event = Annotated[str | None, Option(metavar="ID", help="A USGS event id or page address: find open imagery for it.")]
-EventDate = Annotated[
-    str | None, Option(metavar="TIME", help="The time of the event, with --area, in place of --event.")
-]
-Area = Annotated[str | None, Option(metavar="W,S,E,N", help="The area in degrees, or a vector file.")]
-Catalog = Annotated[
-    list[str] | None,
-    Option(metavar="STAC", help="A STAC catalog, collection or API to search instead. May be repeated."),
-]
-TrustLabels = Annotated[bool, Option("--trust-labels", help="Use the labels even if they contradict the images.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Scheduler = Annotated[str | None, option(MODELS, "ADDRESS", "Run on this Dask scheduler's workers.")]
 
 
 def as_arguments(options: dict[str, Any]) -> dict[str, Any]:
