@@ -54,7 +54,8 @@ def pages():
         *command_sections(typer.main.get_command(app), "toprank"),
     ]
     python = [
-        f"# Python\n\n{SOURCE} the docstrings. Import each name from `toprank`.\nThe metrics are in [Rankers](rankers.md).",
+        f"# Python\n\n{SOURCE} the docstrings. Import each name from `toprank`.",
+        "The metrics are in [Rankers](rankers.md).",
         *(python_section(name, value) for name, value in public.items()),
     ]
     return {"commands.md": "\n\n".join(commands) + "\n", "python.md": "\n\n".join(python) + "\n"}

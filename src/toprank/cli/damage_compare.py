@@ -26,6 +26,7 @@ def compare(
         float | None, typer.Option(metavar="METRES", help="Coarsen the imagery first. The paper's had 1.5 m pixels.")
     ] = None,
     title: options.Title = None,
+    trust_labels: options.TrustLabels = False,
     id_field: options.IdField = None,
     label_field: options.LabelField = None,
     positive: options.Positive = None,

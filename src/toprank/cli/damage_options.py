@@ -37,7 +37,8 @@ Buildings = Annotated[
     option(
         MAIN,
         "FILE",
-        "Footprints or points, in any vector format. With none, `grid` ranks 20 m cells, and `overture` or `osm` fetches them. May be repeated.",
+        "Footprints or points, in any vector format. May be repeated. With no file, `grid` ranks 20 m cells, "
+        "and `overture` or `osm` fetches footprints.",
     ),
 ]
 Out = Annotated[Path, option(MAIN, "FOLDER", "Where results go. A rerun into it reuses the features.")]

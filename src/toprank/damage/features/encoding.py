@@ -126,7 +126,9 @@ def _observe(
             features[alike], found["moments"][alike] = _encode(dates, is_grey, job.layout, centres[alike], sizes[alike])
             if "pre" in dates:
                 suspects = correlations(found["moments"][alike]).mean(axis=1) > _SUSPICIOUSLY_ALIKE
-                copied[alike] = is_copy(dates["pre"].rgb, dates["post"].rgb, centres[alike], suspects)
+                copied[alike] = is_copy(
+                    dates["pre"].rgb, dates["post"].rgb, centres[alike], suspects, scene.acquisitions[post].pixel_size
+                )
         # Where the post image turns out to be a copy of the old one, the next best is tried.
         waiting = copied
         found["is_old_image"] |= waiting

@@ -15,7 +15,7 @@ from PIL import Image
 from toprank.damage.imagery.grid import CELL, Box, block_mean, cells_near, group_by_square, outline
 from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Scene
-from toprank.damage.preprocessing.built_up import DENSELY_BUILT_UP, STEP, corner_strength, squares_of
+from toprank.damage.preprocessing.built_up import BUILT_UP, STEP, corner_strength, squares_of
 from toprank.damage.preprocessing.image_windows import BLANK, SURROUNDINGS
 from toprank.damage.preprocessing.image_windows import read_mosaic as read_mosaic
 
@@ -26,7 +26,7 @@ _MIN_BUILDINGS, _FURTHER_SQUARES = 10, 40
 """Squares with this many buildings are read, and the nearest others, so that the cost follows the buildings."""
 _COVERS_CELLS = 5
 """A footprint accounts for the ground within 40 m of its centre."""
-_MIN_UNCOVERED = np.ones((6, 6), bool)
+_MIN_UNCOVERED = np.ones((7, 7), bool)
 """In cells of 8 m. A narrower strip is a road, a quay or a line of surf."""
 
 
@@ -101,7 +101,7 @@ def read_overview(job: OverviewJob) -> dict[str, NDArray[Any]]:
     uncovered = ~cells_near(job.centres, box, _COVERS_CELLS)[job.square.inside(box, CELL)]
     if (uncovered := scipy.ndimage.binary_opening(uncovered, _MIN_UNCOVERED)).any():
         strength = block_mean(corner_strength(np.asarray(picture.reduce(STEP // step))), CELL // STEP)
-        is_built = scipy.ndimage.uniform_filter(strength, 3) > DENSELY_BUILT_UP
+        is_built = scipy.ndimage.uniform_filter(strength, len(_MIN_UNCOVERED)) > BUILT_UP
         uncovered = scipy.ndimage.binary_opening(uncovered & is_built, _MIN_UNCOVERED)
     side = _SQUARE // job.step
     return {

@@ -187,7 +187,13 @@ def solve_offsets(
                     (f"{'The' if is_whole else 'Part of the'} {part.role} image {part.name}", length * PIXEL_SIZE)
                 )
     is_anchored = bool((group[:-1] == group[FOOTPRINTS])[position[:-1].any(axis=1)].all())
-    matched = set(map(tuple, clear["block"][np.diff(_is_post(tiles)[clear["layers"]])[:, 0]].tolist()))
+    # Even a faint peak is no chance if it lies where the other blocks put it.
+    between = matches[matches["layers"][:, 0] != FOOTPRINTS]
+    errors = np.hypot(*(between["offset"] - np.diff(position[between["layers"]], axis=1)[:, 0]).T)
+    is_match = ((between["peak"] > _CLEAR_PEAK) | (errors < _FINE_REACH)) & np.diff(_is_post(tiles)[between["layers"]])[
+        :, 0
+    ]
+    matched = set(map(tuple, between["block"][is_match].tolist()))
     return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored, matched)
 
 
