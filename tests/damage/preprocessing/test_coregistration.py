@@ -61,6 +61,14 @@ def test_one_misplaced_tile_is_moved_alone(village, tmp_path, date):
     assert any(f"Part of the {date} image" in note for note in table.attrs["notes"])
 
 
+def test_an_undated_hazy_tile_is_normalised_apart(village, tmp_path):
+    village.write(tmp_path / "a.tif", (village.post[:, :, :256] * 0.5 + 100).astype("uint8"))
+    village.write(tmp_path / "b.tif", village.post[:, :, 256:], transform=moved(village, 128))
+    table = village.rank(post=tmp_path)
+    assert len(table.attrs["imagery"]) == 3
+    assert village.agreement(table) > 0.9
+
+
 def test_bare_points_cannot_tell_which_image_is_misplaced_and_the_run_says_so(village, tmp_path):
     points = village.buildings.set_geometry(village.buildings.centroid)
     table = village.rank(

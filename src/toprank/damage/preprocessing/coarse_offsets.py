@@ -264,7 +264,7 @@ def _local_offsets(
     for block, (first, second), offset in zip(
         *(clear[name].tolist() for name in ("block", "layers", "offset")), strict=True
     ):
-        if np.hypot(*(offset - position[second] + position[first])) > _FINE_REACH:
+        if np.hypot(*(offset - position[second] + position[first])) > MAX_SHIFT - 2 * _STEP:
             if (*block, second) in in_place and (*block, first) not in in_place:
                 local[*block, first] = position[second] - offset
             else:

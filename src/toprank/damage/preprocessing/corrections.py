@@ -1,6 +1,7 @@
 """From the patch statistics to each acquisition's shifts, its radiometric normalisation, and where it matches none."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import scipy
@@ -17,6 +18,8 @@ Statistics = NDArray[np.void]
 _TARGET_SPREAD = 48
 _ENOUGH_SHARED_PATCHES = 3
 _SAME_LEVEL, _SAME_LOG_GAIN = 20, 0.25
+_OTHER_LOG_CONTRAST = 0.35
+"""Against the other date. Rubble lowers a tile's contrast by less, and haze by more."""
 _JUDGED_TOGETHER, _MIN_JUDGED = 24, 3
 """Patches. One alone may fail to match because all of it lies in ruins."""
 _MIN_AGREEING_SHARE = 0.2
@@ -25,16 +28,15 @@ _CLEAR_PEAK, _SAME_SHIFT = 6, 4
 
 
 def estimate_corrections(offsets: Offsets, statistics: Statistics) -> Scene:
-    scene = offsets.scene
-    statistics = statistics[(statistics["spread"] > 0).all(axis=1)]
+    scene, statistics = _split_by_haze(offsets.scene, statistics[(statistics["spread"] > 0).all(axis=1)])
     acquisitions = normalise_radiometry(scene.acquisitions, statistics)
     for index, acquisition in enumerate(acquisitions):
-        own = np.flatnonzero(statistics["acquisition"] == index)
-        if len(own):
-            patches = statistics[own]
-            fine = smooth_field(patches["centre"], patches["shift"], patches["peak"])
-            shifts = np.hstack([patches["centre"], patches["coarse_shift"] + fine])
-            acquisition = replace(acquisition, shifts=shifts)
+        if len(patches := statistics[statistics["acquisition"] == index]):
+            usual = np.median(patches["coarse_shift"], axis=0)
+            further = smooth_field(
+                patches["centre"], patches["coarse_shift"] + patches["shift"] - usual, patches["peak"]
+            )
+            acquisition = replace(acquisition, shifts=np.hstack([patches["centre"], usual + further]))
         acquisitions[index] = (
             acquisition if acquisition.shifts[:, 2:].any() else replace(acquisition, shifts=acquisition.shifts[:0])
         )
@@ -46,6 +48,29 @@ def estimate_corrections(offsets: Offsets, statistics: Statistics) -> Scene:
             for index, acquisition in enumerate(acquisitions)
         ),
     )
+
+
+def _split_by_haze(scene: Scene, statistics: Statistics) -> tuple[Scene, Statistics]:
+    """Undated tiles may be from several passes. Those whose contrast stands apart become acquisitions of their own."""
+    patch, tile = np.unique(statistics["centre"], axis=0, return_inverse=True)[1], _tile_numbers(scene, statistics)
+    contrast = np.log(statistics["spread"]).mean(axis=1)
+    others = np.bincount(patch)[patch] - 1
+    relative = contrast - (np.bincount(patch, contrast)[patch] - contrast) / np.maximum(others, 1)
+    acquisitions: list[Acquisition] = []
+    of_tile: list[int] = []
+    for acquisition in scene.acquisitions:
+        numbers = len(of_tile) + np.arange(len(acquisition.tiles))
+        measured = [relative[(tile == number) & (others > 0)] for number in numbers]
+        usual = np.median(np.concatenate(measured)) if any(map(len, measured)) else 0
+        apart = [np.median(each) - usual if len(each) >= _ENOUGH_SHARED_PATCHES else 0 for each in measured]
+        kinds, kind = np.unique(np.trunc(np.array(apart) / _OTHER_LOG_CONTRAST).clip(-1, 1), return_inverse=True)
+        of_tile += (len(acquisitions) + kind).tolist()
+        acquisitions += [
+            replace(acquisition, tiles=tuple(compress(acquisition.tiles, kind == each))) for each in range(len(kinds))
+        ]
+    statistics = statistics.copy()
+    statistics["acquisition"] = np.array(of_tile)[tile]
+    return replace(scene, acquisitions=tuple(acquisitions)), statistics
 
 
 def _unmatched(scene: Scene, statistics: Statistics, matched_blocks: set[tuple[int, ...]]) -> NDArray[np.bool_]:
