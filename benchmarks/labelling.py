@@ -165,7 +165,7 @@ def verdict(session, truth):
             given = np.isin(np.arange(len(truth)), random.permutation(judged)[:size])
             labels = np.where(given, truth, np.nan)
             ranking = Method().rank(session.scorer, TrainingLabels(labels, given), no_progress)
-            cuts, rest = thresholds(ranking.scores, ranking.held_out, labels), judged[~given[judged]]
+            cuts, rest = thresholds(ranking.held_out, labels), judged[~given[judged]]
             called = labels[rest] if cuts is None else verdicts(ranking.scores, labels, cuts)[rest]
             missed, hits = np.sum(called[truth[rest] == 1] == 0) / max(truth[rest].sum(), 1), truth[rest][called == 1]
             trials.append((missed, np.mean(~np.isnan(called)), hits.mean() if len(hits) else np.nan))

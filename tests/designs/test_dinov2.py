@@ -9,7 +9,9 @@ from toprank.designs.images import resized
 @torch.no_grad()
 def in_float32(images):
     """The same network on PyTorch's own transformer layer."""
-    weights = {name: torch.tensor(value) for name, value in dinov2.download_weights().items()}
+    weights = {
+        name: torch.tensor(value) for name, value in dinov2.download_weights(dinov2.REPOSITORY, dinov2.REVISION).items()
+    }
     pixels = (torch.tensor(images) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     stem = [weights[f"embeddings.patch_embeddings.projection.{part}"] for part in ("weight", "bias")]
     patches = functional.conv2d(pixels.permute(0, 3, 1, 2), *stem, stride=14)

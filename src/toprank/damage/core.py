@@ -12,6 +12,14 @@ Rows = NDArray[np.intp]
 """Positions in the input."""
 
 
+def ranks_of(scores: Values) -> tuple[NDArray[np.int32], Rows]:
+    """Each row's rank from 1, or 0 with no score, and the scored rows in order. Scores count to six decimals."""
+    order = np.argsort(-scores.round(6), kind="stable")[: np.count_nonzero(~np.isnan(scores))]
+    ranks = np.zeros(len(scores), np.int32)
+    ranks[order] = np.arange(1, len(order) + 1)
+    return ranks, order
+
+
 class Status(StrEnum):
     """Why a building has a score, or has none."""
 

@@ -6,7 +6,6 @@ from toprank.damage.audit.audits import Audits
 from toprank.damage.audit.count import estimate
 from toprank.damage.features import extract
 from toprank.damage.inputs import Inputs, LoadedInputs, described
-from toprank.damage.labelling.exchange import LABEL_FILES, write_label_files
 from toprank.damage.labelling.saved_arguments import save_arguments
 from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.files import LabelOptions, left_out_notes
@@ -22,8 +21,6 @@ from toprank.damage.ranking.verdict import thresholds
 from toprank.damage.workspace import Workspace
 from toprank.progress import Progress
 
-_FILES = (*RUN_FILES, *LABEL_FILES)
-
 
 def run(
     inputs: Inputs,
@@ -34,7 +31,7 @@ def run(
     progress: Progress,
 ) -> DamageResult:
     # Find, load and check everything before the long work.
-    workspace.check_outputs(_FILES, [inputs.buildings, label_options.labels, *output_options.files])
+    workspace.check_outputs(RUN_FILES, [inputs.buildings, label_options.labels, *output_options.files])
     loaded = inputs.read(workspace, progress)
     given = label_options.read(loaded)
     writer = output_options.read(loaded, workspace)
@@ -48,7 +45,7 @@ def run(
         checked = check_labels(labels, scorer, RunState.last(workspace.folder, features), label_options.trust_labels)
         ranking = method.rank(scorer, checked.training, progress)
         count = estimate(Audits(store, index), labels, ranked=~np.isnan(ranking.scores))
-        cuts = thresholds(ranking.scores, ranking.held_out, labels.values)
+        cuts = thresholds(ranking.held_out, labels.values)
         state = RunState.following(workspace.folder, features, ranking.scores, labels, checked.picked)
 
         named = described(inputs) | described(label_options)
@@ -61,14 +58,13 @@ def run(
             count,
             cuts,
             inputs=named,
-            summary={"labels": given.summary, "not_collapsed_below": None} | (cuts.summary if cuts is not None else {}),
+            summary={"labels": given.summary},
             notes=left_out_notes(last_options(workspace.folder), named) + notes + state.notes(labels),
             alarms=features.alarms + checked.alarms + ranking.alarms,
         )
         progress("Writing the results", 0, 1)
-        with workspace.publishing(_FILES) as folder:
+        with workspace.publishing(RUN_FILES) as folder:
             result = writer.write(findings, folder)
-            write_label_files(folder, index, labels, ranking.held_out)
             state.save(folder, features)
             save_arguments(folder, inputs, label_options, method, output_options)
             store.close_suggestions(labels.answered_suggestions)

@@ -1,6 +1,5 @@
 """DINOv2-small, a self-supervised vision transformer, in 8-bit integers: fetched once and run by ONNX Runtime."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.encoder.runtime import open_session
-from toprank.errors import SetupError
+from toprank.encoder.session import download_weights
 from toprank.io.files import atomic, user_cache
 
 REPOSITORY = "facebook/dinov2-small"
@@ -44,24 +43,10 @@ def prefetch() -> Path:
     """Download and convert the weights unless they are cached, and return the model's path."""
     path = user_cache() / f"{VERSION}.onnx"
     if not path.exists():
-        model = _build_model(download_weights())
+        model = _build_model(download_weights(REPOSITORY, REVISION))
         with atomic(path) as scratch:
             scratch.write_bytes(model)
     return path
-
-
-def download_weights() -> dict[str, NDArray[np.float32]]:
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
-        return load_file(hf_hub_download(REPOSITORY, "model.safetensors", revision=REVISION))
-    except Exception as error:
-        raise SetupError(
-            f"The weights for logos ({REPOSITORY}, 88 MB) are not cached and could not be downloaded "
-            f"({type(error).__name__}). Connect to the internet and run `toprank prefetch` once."
-        ) from error
 
 
 def _build_model(weights: Mapping[str, NDArray[np.float32]]) -> bytes:

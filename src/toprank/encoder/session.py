@@ -56,15 +56,15 @@ def prefetch() -> Path:
     return path
 
 
-def download_weights() -> dict[str, NDArray[np.float32]]:
+def download_weights(repository: str = REPOSITORY, revision: str = REVISION) -> dict[str, NDArray[np.float32]]:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return load_file(hf_hub_download(REPOSITORY, "model.safetensors", revision=REVISION))
+        return load_file(hf_hub_download(repository, "model.safetensors", revision=revision))
     except Exception as error:
         raise SetupError(
-            f"The encoder's weights ({REPOSITORY}, 47 MB) are not cached and could not be downloaded "
+            f"The encoder's weights ({repository}) are not cached and could not be downloaded "
             f"({type(error).__name__}). Connect to the internet and run `toprank prefetch` once."
         ) from error

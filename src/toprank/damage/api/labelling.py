@@ -234,7 +234,7 @@ def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDat
     if file is not None and Path(file).suffix.lower() not in exchange.EXPORT_SUFFIXES:
         raise InputError(f"Labels are exported to a .csv or a .gpkg file. Got {file}.")
     run = local_path(run)
-    refuse_to_overwrite([file], run, (*RUN_FILES, *exchange.LABEL_FILES))
+    refuse_to_overwrite([file], run, RUN_FILES)
     store = _store(run)
     try:
         index = Session(run).index

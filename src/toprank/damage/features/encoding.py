@@ -103,7 +103,7 @@ def _observe(
         for index in filter(windows.__contains__, scene.preferred(role)):
             acquisition = scene.acquisitions[index]
             shifts = shifts_at(acquisition.shifts, job.centres[members]) + job.footprint_offset
-            shares[index], quality = _visible_share(windows[index].ground, centres, sizes, shifts)
+            shares[index], quality = _visible_share(windows[index].quality, centres, sizes, shifts)
             if role == "post":
                 found["quality"] = np.minimum(found["quality"], quality)
             elif len(acquisition.unmatched):
@@ -170,12 +170,12 @@ def _encode(
     centres: NDArray[np.float64],
     sizes: NDArray[np.float64],
 ) -> tuple[NDArray[np.uint8], Floats]:
-    whole = Box(0, 0, *dates["post"].ground.shape)
+    whole = Box(0, 0, *dates["post"].quality.shape)
     features = np.empty((len(centres), layout.width), np.uint8)
     moments = np.empty((len(centres), STAGES, 3), np.float32)
     for box, members in cluster(centres, REACH, _LARGEST_ENCODED):
         parts = {role: window[box.inside(whole)] for role, window in dates.items()}
-        visible = reduce(np.maximum, (part.ground for part in parts.values())) == PixelQuality.SEEN
+        visible = reduce(np.maximum, (part.quality for part in parts.values())) == PixelQuality.SEEN
         maps: dict[Role, Maps] = {}
         for role, part in parts.items():
             pixels = in_grey(part.rgb) if is_grey else part.rgb
@@ -195,7 +195,7 @@ def in_grey(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
 def _seen_cells(windows: dict[int, ImageWindow], scene: Scene, box: Box) -> NDArray[np.bool_]:
     seen = np.zeros(np.array(box.shape) // CELL, bool)
     for index in windows.keys() & scene.preferred("post"):
-        seen |= windows[index].ground[CELL // 2 :: CELL, CELL // 2 :: CELL] == PixelQuality.SEEN
+        seen |= windows[index].quality[CELL // 2 :: CELL, CELL // 2 :: CELL] == PixelQuality.SEEN
     return seen
 
 

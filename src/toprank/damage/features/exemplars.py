@@ -39,7 +39,7 @@ def encode_exemplars(job: ExemplarJob) -> dict[str, NDArray[Any]]:
             for scene, (top, left) in zip(job.scenes, corners, strict=True)
         ]
     chips = np.stack([window.rgb for window in windows])
-    visible = np.stack([window.ground <= PixelQuality.WHITE for window in windows])
+    visible = np.stack([window.quality <= PixelQuality.WHITE for window in windows])
 
     def features(pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
         maps = [stage.reshape(-1, *stage.shape[2:]) for stage in shared_encoder(job.layout.stages)(pictures)]

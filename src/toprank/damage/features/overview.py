@@ -16,8 +16,7 @@ from toprank.damage.imagery.grid import CELL, Box, block_mean, cells_near, group
 from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.preprocessing.built_up import BUILT_UP, STEP, corner_strength, squares_of
-from toprank.damage.preprocessing.image_windows import BLANK, SURROUNDINGS
-from toprank.damage.preprocessing.image_windows import read_mosaic as read_mosaic
+from toprank.damage.preprocessing.image_windows import BLANK, SURROUNDINGS, read_mosaic
 
 _LONGEST_SIDE = 2400
 _SQUARE = 2048

@@ -74,28 +74,28 @@ class RasterReader:
     def mosaic(self, acquisition: Acquisition, box: Box) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         """The raw (3, height, width) values, as bytes or float32, and the quality of each pixel."""
         values = np.zeros((3, *box.shape), np.uint8 if self._has_bytes(acquisition, box) else np.float32)
-        ground = np.full(box.shape, PixelQuality.OUTSIDE, np.uint8)
+        quality = np.full(box.shape, PixelQuality.OUTSIDE, np.uint8)
         for tile in acquisition.tiles:
-            if (part := box.overlap(self.grid.box(tile.bounds))) and ground[part.inside(box)].any():
-                self._paste(tile, part, values[:, *part.inside(box)], ground[part.inside(box)])
+            if (part := box.overlap(self.grid.box(tile.bounds))) and quality[part.inside(box)].any():
+                self._paste(tile, part, values[:, *part.inside(box)], quality[part.inside(box)])
         for tile in acquisition.cloud_tiles:
             if part := box.overlap(self.grid.box(tile.bounds)):
                 flags = np.zeros((len(tile.bands), *part.shape), np.float32)
                 known = np.full(part.shape, PixelQuality.OUTSIDE, np.uint8)
                 self._paste(tile, part, flags, known, is_mask=True)
                 cloud = (flags >= tile.cloud_from).any(axis=0) & (known == PixelQuality.SEEN)
-                here = ground[part.inside(box)]
+                here = quality[part.inside(box)]
                 here[(here < PixelQuality.CLOUD) & cloud] = PixelQuality.CLOUD
                 here[(here < PixelQuality.CLOUD) & (known == PixelQuality.UNREADABLE)] = PixelQuality.UNREADABLE
         if acquisition.cloud_areas:
             areas = shapely.clip_by_rect(shapely.from_wkt(acquisition.cloud_areas), *self.grid.bounds(box))
             if len(areas := areas[~shapely.is_empty(areas)]):
                 cloud = features.geometry_mask(areas, box.shape, self.grid.transform(box), invert=True)
-                ground[(ground < PixelQuality.CLOUD) & cloud] = PixelQuality.CLOUD
-        return values, ground
+                quality[(quality < PixelQuality.CLOUD) & cloud] = PixelQuality.CLOUD
+        return values, quality
 
     def _paste(
-        self, tile: Tile, box: Box, values: NDArray[Any], ground: NDArray[np.uint8], is_mask: bool = False
+        self, tile: Tile, box: Box, values: NDArray[Any], quality: NDArray[np.uint8], is_mask: bool = False
     ) -> None:
         try:
             with strict_decoding():
@@ -107,18 +107,18 @@ class RasterReader:
                 opened[0].close()
                 del self._datasets[tile.path]
             if not opened or max(box.shape) <= _SMALLEST_RETRY:
-                np.minimum(ground, np.uint8(PixelQuality.UNREADABLE), out=ground)
+                np.minimum(quality, np.uint8(PixelQuality.UNREADABLE), out=quality)
                 return
             # One bad block spoils a whole read, so find out which parts are sound.
             for square in box.squares(max(max(box.shape) // 4, _SMALLEST_RETRY)):
                 if part := square.overlap(box):
-                    self._paste(tile, part, values[:, *part.inside(box)], ground[part.inside(box)], is_mask)
+                    self._paste(tile, part, values[:, *part.inside(box)], quality[part.inside(box)], is_mask)
             return
-        wanted = found < np.minimum(ground, np.uint8(PixelQuality.CLOUD))
+        wanted = found < np.minimum(quality, np.uint8(PixelQuality.CLOUD))
         if values.dtype == np.uint8 != pixels.dtype:
             pixels = (pixels + np.float32(0.5)).clip(0, 255)
         np.copyto(values, pixels, where=True if wanted.all() else wanted, casting="unsafe")
-        np.minimum(ground, found, out=ground)
+        np.minimum(quality, found, out=quality)
 
     def _has_bytes(self, acquisition: Acquisition, box: Box) -> bool:
         """The tiles of an acquisition share their data type."""
@@ -161,7 +161,7 @@ class RasterReader:
             return np.zeros((1, *box.shape), np.uint8), np.full(box.shape, PixelQuality.OUTSIDE, np.uint8)
         height, width = snapped.shape
         shape = (math.ceil(height / step), math.ceil(width / step))
-        pixels, ground = self._read_window(
+        pixels, quality = self._read_window(
             dataset, tile, Window(snapped.left, snapped.top, width, height), shape, is_mask
         )
         source = (
@@ -177,11 +177,11 @@ class RasterReader:
         regridding = Regridding(
             Affine.translation(x.mean(), y.mean()) @ turn @ Affine.translation(-width / 2, -height / 2), box.shape
         )
-        if not is_mask and ground.any():
+        if not is_mask and quality.any():
             # Interpolation would blend missing pixels into their neighbours.
-            ground = _spread(ground, np.maximum, 3)
+            quality = _spread(quality, np.maximum, 3)
         pixels = regridding.nearest(pixels, 0) if is_mask else self._interpolate(regridding, pixels)
-        return pixels, regridding.nearest(ground[None], PixelQuality.OUTSIDE)[0]
+        return pixels, regridding.nearest(quality[None], PixelQuality.OUTSIDE)[0]
 
     def _read_window(
         self, dataset: DatasetReader, tile: Tile, window: Window, shape: tuple[int, int], is_mask: bool

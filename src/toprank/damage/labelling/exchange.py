@@ -10,11 +10,11 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from toprank.damage.core import Rows, Values
+from toprank.damage.core import Rows
 from toprank.damage.labelling.session import Session
 from toprank.damage.labels.building_index import RECORD_COLUMNS, BuildingIndex, points_of
 from toprank.damage.labels.files import LabelOptions
-from toprank.damage.labels.merging import DISAGREEMENTS_FILE, LabelSet, replaced_answers
+from toprank.damage.labels.merging import replaced_answers
 from toprank.damage.labels.store import ChosenBy, LabelStore
 from toprank.damage.outputs.layers import write_layers
 from toprank.damage.ranking.label_checks import ALARM, contradiction, picked_from_top, refusal
@@ -24,9 +24,6 @@ from toprank.errors import InputError
 from toprank.io.files import write_csv
 
 EXPORT_SUFFIXES = (".csv", ".gpkg")
-HELD_OUT_FILE = "held_out_scores.csv"
-LABEL_FILES = (HELD_OUT_FILE, DISAGREEMENTS_FILE)
-"""What `write_label_files` may add to a RUN."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +35,6 @@ class Imported:
     estimate: dict[str, Any] | None
     """As in `summary.json`, once an audit or the labels allow one."""
     notes: list[str]
-
-
-def write_label_files(folder: Path, index: BuildingIndex, labels: LabelSet, held_out: Values | None) -> None:
-    if held_out is not None:
-        rows = np.flatnonzero(~np.isnan(held_out))
-        table = {"id": index.ids[rows], "destroyed": labels.values[rows].astype(int), "score": held_out[rows].round(6)}
-        write_csv(pd.DataFrame(table), folder / HELD_OUT_FILE)
-    if len(disagreements := labels.disagreements(index)):
-        write_csv(disagreements, folder / DISAGREEMENTS_FILE)
 
 
 def sheet(session: Session, rows: Rows, chosen_by: ChosenBy, teams: int | None) -> pd.DataFrame:

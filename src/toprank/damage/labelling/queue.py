@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toprank.damage.core import Rows
+from toprank.damage.core import Rows, ranks_of
 from toprank.damage.labelling import second_opinions
 from toprank.damage.labelling.leases import Holders, Leases
 from toprank.damage.labelling.session import Session
@@ -65,7 +65,7 @@ class LabelQueue:
         hashes = pd.util.hash_pandas_object(self.session.index.table).to_numpy()
         self.edition = hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
         """Pages name buildings by row, which means the same building only within one edition."""
-        self.first_ranks = _ranked(self.session.state.scores)[0]
+        self.first_ranks = ranks_of(self.session.state.scores)[0]
         self.snapshot = RankingSnapshot(0, (), self.first_ranks, np.empty(0, np.intp), np.empty(0, np.intp), (), ())
         self._leases = Leases(run, self.edition)
         self.refit()
@@ -80,7 +80,7 @@ class LabelQueue:
 
     def refit(self) -> None:
         revision, before, labels = self.session.store.revision(), self.snapshot, self.session.labels()
-        ranks, order = _ranked(self.session.scores(labels))
+        ranks, order = ranks_of(self.session.scores(labels))
         entered = before.entered
         if not np.array_equal(ranks, before.ranks):
             entered = (*entered, newly_in_top(order, before.ranks))[-_REMEMBERED_REFITS:]
@@ -213,13 +213,6 @@ def newly_in_top(order: Rows, earlier_ranks: NDArray[np.int32]) -> int:
 
 def _version(labels: LabelSet, row: int) -> int:
     return int(np.count_nonzero(labels.records["row"].to_numpy() == row))
-
-
-def _ranked(scores: NDArray[np.float64]) -> tuple[NDArray[np.int32], Rows]:
-    order = np.argsort(-scores.round(6), kind="stable")[: np.count_nonzero(~np.isnan(scores))]
-    ranks = np.zeros(len(scores), np.int32)
-    ranks[order] = np.arange(1, len(order) + 1)
-    return ranks, order
 
 
 def _modified(run: Path) -> int:

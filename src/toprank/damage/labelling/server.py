@@ -82,7 +82,7 @@ class _Page:
             "": self._index,
             "overview.jpg": lambda queue, _: Response(queue.session.features.overview.jpeg, media_type="image/jpeg"),
             **{f"labels{suffix}": partial(_export, f"labels{suffix}") for suffix in exchange.EXPORT_SUFFIXES},
-            **{f"run/{name}": partial(_output, name) for name in (*RUN_FILES, *exchange.LABEL_FILES)},
+            **{f"run/{name}": partial(_output, name) for name in RUN_FILES},
         }
         calls: dict[str, Handler] = {
             "state": self._state,

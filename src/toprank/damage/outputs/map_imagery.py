@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from toprank.damage.features import BuildingFeatures
-from toprank.damage.features.overview import read_mosaic
 from toprank.damage.imagery.grid import Box, enlarged
 from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Role
 from toprank.damage.outputs.pictures import MIN_SIDE
+from toprank.damage.preprocessing.image_windows import read_mosaic
 from toprank.damage.workspace import Workspace
 from toprank.html import data_uri
 from toprank.io.files import write_bytes

@@ -87,7 +87,7 @@ def _read(features: BuildingFeatures, boxes: Mapping[int, Box]) -> dict[int, Chi
     for index, *views in features.views(rows, list(boxes.values()), keep_highlights=True):
         uris = list(map(_encoded, views))
         unread = any(
-            view is not None and (uri is None or (view.ground == PixelQuality.UNREADABLE).any())
+            view is not None and (uri is None or (view.quality == PixelQuality.UNREADABLE).any())
             for view, uri in zip(views, uris, strict=True)
         )
         chips[rows[index]] = Chip(uris[0], uris[1], unread)
@@ -96,7 +96,7 @@ def _read(features: BuildingFeatures, boxes: Mapping[int, Box]) -> dict[int, Chi
 
 def _encoded(view: ImageWindow | None) -> str | None:
     """Imagery that has been moved away reads as plain grey, which must not pass for a picture."""
-    if view is None or (view.ground > PixelQuality.CLOUD).all():
+    if view is None or (view.quality > PixelQuality.CLOUD).all():
         return None
     return data_uri(Image.fromarray(view.rgb), quality=_QUALITY)
 

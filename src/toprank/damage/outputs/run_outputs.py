@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from toprank.damage.labels.building_index import BuildingIndex
+from toprank.damage.labels.merging import DISAGREEMENTS_FILE
 from toprank.damage.outputs import phone_files
 from toprank.damage.outputs.contents import RunContents
 from toprank.damage.outputs.layers import write_geopackage
@@ -22,9 +24,22 @@ CARDS = "toprank-cache/cards.arrow"
 def _csv(table_of: Callable[[RunContents], pd.DataFrame | None]) -> Writer:
     def write(contents: RunContents, path: Path) -> None:
         if (table := table_of(contents)) is not None:
-            write_csv(table.reset_index(drop=True), path)
+            write_csv(table, path)
 
     return write
+
+
+def _held_out_scores(contents: RunContents) -> pd.DataFrame | None:
+    findings = contents.findings
+    if (scores := findings.ranking.held_out) is None:
+        return None
+    table = findings.features.buildings[["id"]].assign(destroyed=findings.labels.values, score=scores.round(6))
+    return table.dropna().astype({"destroyed": int})
+
+
+def _disagreements(contents: RunContents) -> pd.DataFrame | None:
+    table = contents.findings.labels.disagreements(BuildingIndex.of(contents.findings.features))
+    return table if len(table) else None
 
 
 def _write_summary(contents: RunContents, path: Path) -> None:
@@ -54,6 +69,8 @@ WRITERS: dict[str, Writer] = {
     "rollup_districts.csv": _csv(lambda run: run.rollups["districts"].plain if "districts" in run.rollups else None),
     "facilities.csv": _csv(lambda run: run.facilities.drop(columns="row") if len(run.facilities) else None),
     "changes.csv": _csv(lambda run: run.changes.table if run.changes else None),
+    "held_out_scores.csv": _csv(_held_out_scores),
+    DISAGREEMENTS_FILE: _csv(_disagreements),
     "summary.json": _write_summary,
     "earlier/": _keep_earlier_list,
     CARDS: _write_cards,

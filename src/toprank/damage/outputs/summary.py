@@ -14,6 +14,7 @@ from toprank import __version__
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.scene import Acquisition
 from toprank.damage.outputs.findings import Findings
+from toprank.damage.ranking.verdict import Thresholds
 from toprank.damage.sources.files import without_secrets
 from toprank.encoder import ENCODER_VERSION
 
@@ -61,7 +62,7 @@ def summarise(
         "known": findings.labels.counts,
         "estimate": findings.estimate.count,
         "audit": findings.estimate.audit,
-        **({"verdict_threshold": None, "not_collapsed_below": None} if cut is None else cut.summary),
+        **(cut or Thresholds()).summary,
         **entries,
         **findings.summary,
         "alarms": list(map(without_secrets, findings.alarms)),

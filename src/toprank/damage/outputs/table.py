@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from toprank.damage.core import Status, Values
+from toprank.damage.core import Values, ranks_of
 from toprank.damage.features import BuildingFeatures
 from toprank.damage.outputs.findings import Findings
 from toprank.damage.ranking.verdict import verdicts
@@ -47,12 +47,13 @@ def ranked_table(features: BuildingFeatures, scores: Values, further: Mapping[st
     """Sorted by rank with the unscored last, and indexed by the row of the input."""
     buildings = features.buildings
     names = [acquisition.name for acquisition in features.scene.acquisitions]
-    scored = ~np.isnan(scores)
+    ranks, order = ranks_of(scores)
     table = pd.DataFrame(
         {
             "id": buildings["id"],
+            "rank": pd.Series(ranks, buildings.index, "Int64").where(ranks > 0),
             "score": scores.round(6),
-            "status": buildings["status"].astype("str").mask(scored & ~features.paired, Status.POST_ONLY.value),
+            "status": buildings["status"].astype("str"),
             **buildings[["longitude", "latitude"]].replace([np.inf, -np.inf], np.nan).round(7),
             **{
                 f"{role}_image": pd.Series(names, dtype="str").reindex(buildings[role]).array
@@ -60,7 +61,5 @@ def ranked_table(features: BuildingFeatures, scores: Values, further: Mapping[st
             },
             **further,
         }
-    ).sort_values("score", ascending=False, kind="stable")
-    ranks = pd.Series(np.arange(1, len(table) + 1), table.index, "Int64")
-    table.insert(1, "rank", ranks.where(table["score"].notna()))
-    return table
+    )
+    return table.iloc[np.r_[order, np.flatnonzero(ranks == 0)]].copy()

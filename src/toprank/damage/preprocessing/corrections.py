@@ -24,7 +24,7 @@ _JUDGED_TOGETHER, _MIN_JUDGED = 24, 3
 """Patches. One alone may fail to match because all of it lies in ruins."""
 _MIN_AGREEING_SHARE = 0.2
 _CLEAR_PEAK, _SAME_SHIFT = 6, 4
-"""A fainter match counts only if a neighbouring patch has the same shift, to within these pixels."""
+"""A fainter match counts only if its block or a neighbouring patch has the same shift, to within these pixels."""
 
 
 def estimate_corrections(offsets: Offsets, statistics: Statistics) -> Scene:
@@ -88,9 +88,10 @@ def _unmatched(scene: Scene, statistics: Statistics, matched_blocks: set[tuple[i
         if len(rows) >= _MIN_JUDGED:
             centres = statistics["centre"][rows]
             nearest = scipy.spatial.cKDTree(centres).query(centres, min(_JUDGED_TOGETHER, len(rows)))[1]
-            peaks, shifts = statistics["peak"][rows], statistics["shift"][rows]
-            is_repeated = (np.abs(shifts[nearest[:, 1:5]] - shifts[:, None]).max(axis=-1) <= _SAME_SHIFT).any(axis=1)
-            agrees = (peaks > _CLEAR_PEAK) | ((peaks > CHANCE_PEAK) & is_repeated)
+            peaks, fine = statistics["peak"][rows], statistics["shift"][rows]
+            shifts = fine + statistics["coarse_shift"][rows]
+            differences = np.hstack([fine[:, None], shifts[nearest[:, 1:5]] - shifts[:, None]])
+            agrees = (peaks > _CLEAR_PEAK) | (np.abs(differences).max(axis=-1) <= _SAME_SHIFT).any(axis=1)
             is_core = agrees[nearest].mean(axis=1) < _MIN_AGREEING_SHARE
             # The edge of such an area has neighbours that match, so it is taken in from the middle.
             near_core = np.isin(np.arange(len(rows)), nearest[is_core])

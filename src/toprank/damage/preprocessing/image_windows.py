@@ -24,11 +24,11 @@ _KNEE = 128
 class ImageWindow:
     rgb: NDArray[np.uint8]
     """(height, width, 3)."""
-    ground: NDArray[np.uint8]
+    quality: NDArray[np.uint8]
     """The `PixelQuality` of each pixel."""
 
     def __getitem__(self, part: tuple[slice, slice]) -> "ImageWindow":
-        return ImageWindow(self.rgb[part], self.ground[part])
+        return ImageWindow(self.rgb[part], self.quality[part])
 
 
 def read_window(reader: RasterReader, acquisition: Acquisition, box: Box, keep_highlights: bool = False) -> ImageWindow:
@@ -50,19 +50,19 @@ def read_windows(reader: RasterReader, scene: Scene, box: Box, built: BuiltCells
     """Every acquisition that has tiles here, by its position in the scene, with what hides the ground marked."""
     windows = {index: read_window(reader, each, box) for index, each in enumerate(scene.acquisitions) if each.tiles}
     for window in windows.values():
-        if (white := window.ground == PixelQuality.WHITE).any():
-            window.ground[white] = PixelQuality.SEEN
-            gaps = find_white_gaps(window.rgb[..., 1], white, window.ground >= PixelQuality.NO_DATA, built)
-            window.ground[gaps] = PixelQuality.NO_DATA
+        if (white := window.quality == PixelQuality.WHITE).any():
+            window.quality[white] = PixelQuality.SEEN
+            gaps = find_white_gaps(window.rgb[..., 1], white, window.quality >= PixelQuality.NO_DATA, built)
+            window.quality[gaps] = PixelQuality.NO_DATA
     stats = {
-        index: CellStats.of(window.rgb[..., 1], window.ground == PixelQuality.SEEN, scene.acquisitions[index].texture)
+        index: CellStats.of(window.rgb[..., 1], window.quality == PixelQuality.SEEN, scene.acquisitions[index].texture)
         for index, window in windows.items()
     }
     for index, window in windows.items():
         if scene.acquisitions[index].find_cloud:
             cloud = find_cloud(stats[index], [each for other, each in stats.items() if other != index], built)
             if cloud.any():
-                window.ground[enlarged(cloud, CELL) & (window.ground == PixelQuality.SEEN)] = PixelQuality.CLOUD
+                window.quality[enlarged(cloud, CELL) & (window.quality == PixelQuality.SEEN)] = PixelQuality.CLOUD
     return windows
 
 
@@ -76,7 +76,7 @@ def read_mosaic(
             continue
         scaled = replace(acquisition, shifts=acquisition.shifts * scene.grid.pixel_size / reader.grid.pixel_size)
         window = read_window(reader, scaled, box, keep_highlights)
-        picture.paste(Image.fromarray(window.rgb), mask=Image.fromarray(window.ground <= PixelQuality.CLOUD))
+        picture.paste(Image.fromarray(window.rgb), mask=Image.fromarray(window.quality <= PixelQuality.CLOUD))
     return np.array(picture)
 
 

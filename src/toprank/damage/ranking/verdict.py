@@ -1,5 +1,7 @@
 """Collapsed or not, for the scores at which held-out labels bear that out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy
 
@@ -12,21 +14,19 @@ MIN_PRECISION = 0.6
 _CONFIDENCE = 0.99
 
 
-class Thresholds(float):
-    """The score from which a building is called collapsed, with the lower one under which it is called not."""
+@dataclass(frozen=True)
+class Thresholds:
+    """Scores, or None for a word that nothing bears out."""
 
-    not_collapsed_below: float | None
-    summary: dict[str, float | None]
-    """Their entries in summary.json: None for a word that nothing bears out."""
+    collapsed_from: float | None = None
+    not_collapsed_below: float | None = None
 
-    def __new__(cls, collapsed_from: float | None, not_collapsed_below: float | None, top: float) -> "Thresholds":
-        self = super().__new__(cls, top + 1 if collapsed_from is None else collapsed_from)
-        self.not_collapsed_below = not_collapsed_below
-        self.summary = {"verdict_threshold": collapsed_from, "not_collapsed_below": not_collapsed_below}
-        return self
+    @property
+    def summary(self) -> dict[str, float | None]:
+        return {"verdict_threshold": self.collapsed_from, "not_collapsed_below": self.not_collapsed_below}
 
 
-def thresholds(scores: Values, held_out: Values | None, labels: Values) -> Thresholds | None:
+def thresholds(held_out: Values | None, labels: Values) -> Thresholds | None:
     """None without labels of both kinds."""
     if not ((labels == 1).any() and (labels == 0).any()):
         return None
@@ -43,13 +43,11 @@ def thresholds(scores: Values, held_out: Values | None, labels: Values) -> Thres
     rising = ranked[destroyed][::-1]
     is_sure = scipy.special.bdtr(np.arange(len(rising)), len(rising), MAX_MISSED) <= 1 - _CONFIDENCE
     lower = min(rising[is_sure].max(initial=-np.inf), upper)
-    collapsed_from, not_collapsed_below = (float(cut) if np.isfinite(cut) else None for cut in (upper, lower))
-    return Thresholds(collapsed_from, not_collapsed_below, float(np.nanmax(scores)))
+    return Thresholds(*(float(cut) if np.isfinite(cut) else None for cut in (upper, lower)))
 
 
-def verdicts(scores: Values, labels: Values, cut: float) -> Values:
+def verdicts(scores: Values, labels: Values, cuts: Thresholds) -> Values:
     """1, 0, or NaN where there is no saying. A label overrules the score."""
-    below = cut.not_collapsed_below if isinstance(cut, Thresholds) else None
-    scores = scores.round(6)
-    by_score = np.select([scores >= cut, scores < (-np.inf if below is None else below)], [1.0, 0.0], np.nan)
+    upper, lower = np.array([cuts.collapsed_from, cuts.not_collapsed_below], float)
+    by_score = np.select([scores.round(6) >= upper, scores.round(6) < lower], [1.0, 0.0], np.nan)
     return np.where(np.isnan(labels), by_score, labels)
