@@ -1,6 +1,5 @@
 """Builds toprank-rankers from toprank's own source files, which an sdist carries with it."""
 
-import runpy
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -9,10 +8,6 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE if (HERE / "src").is_dir() else HERE.parents[1]
 PACKAGE = ROOT / "src" / "toprank"
 PARTS = ("__init__.py", "py.typed", "errors.py", "progress.py", "metrics.py", "evaluation", "rankers")
-
-
-def version():
-    return runpy.run_path(str(PACKAGE / "__init__.py"))["__version__"]
 
 
 class SharedSources(BuildHookInterface):
