@@ -79,8 +79,8 @@ SAME_PIXELS = {
 def test_the_same_pixels_give_the_same_ranking(village, tmp_path, form):
     table = village.rank(**SAME_PIXELS[form](village, tmp_path))
     assert (table["status"] == "scored").all()
-    # Resampling half of the scene blurs it, which reorders the intact buildings a little.
-    assert village.agreement(table) > (0.9 if form == "two zones" else 0.95)
+    # Reprojection blurs the scene, which reorders the intact buildings a little.
+    assert village.agreement(table) > (0.9 if form in ("two zones", "geographic") else 0.95)
     assert village.auc(table) > 0.99
 
 

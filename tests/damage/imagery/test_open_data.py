@@ -165,7 +165,8 @@ def test_from_an_event_to_a_ranking_and_again_offline(world, village, server, tm
     world.overture("2030-05-20.0")
     options = NO_FILES | {"event": "https://earthquake.usgs.gov/earthquakes/eventpage/us1test/map", "area": world.area}
     table = village.rank(**options, out=tmp_path)
-    assert village.agreement(table) > 0.99
+    # Brightness is measured on the served files' overviews, which the plain files lack.
+    assert village.agreement(table) > 0.97
     assert "eventid=us1test" in server.requests[0].query
     assert not server.asked_for("elsewhere")
     for name in ("pre.tif", "post.tif"):

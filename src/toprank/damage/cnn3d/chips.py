@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from toprank.damage.execution.executors import open_workers
 from toprank.damage.features import BuildingFeatures
@@ -51,7 +50,7 @@ def over_chips(
     """A neighbourhood at a time, on every core: its positions in `rows`, and what `work` makes of its chips."""
     parts = [members for _, members in group_by_square(features.footprints.centres[rows], _NEIGHBOURHOOD)]
     progress(step, done := 0, len(rows))
-    with threadpool_limits(1, "blas"), open_workers() as workers:
+    with open_workers() as workers:
         for number, result in workers.map(lambda members: work(_cut(features, rows[members])), enumerate(parts)):
             yield parts[number], result
             progress(step, done := done + len(parts[number]), len(rows))

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from itertools import islice
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from toprank.errors import InputError, SetupError
 
 Job = TypeVar("Job")
@@ -50,7 +52,8 @@ def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
         from joblib import cpu_count
 
         threads = min(cpu_count(), _MAX_THREADS)
-        with ThreadPoolExecutor(threads) as executor:
+        # Every core has a window already, and BLAS's own threads would only spin.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as executor:
             yield Workers(executor, lambda: threads)
         return
 

@@ -102,8 +102,9 @@ def find_cloud(stats: CellStats, others: Sequence[CellStats], built: BuiltCells)
     ring = stats.seen & (inner == 0)
     edge, edge_cells = (np.bincount(outer[ring], weights, count + 1) for weights in (stats.texture[ring], None))
     # A shore that has been washed away fades out too, but it joins the water that was there before.
-    water = scipy.ndimage.binary_propagation(flat & compared & ~lost & ~bright, mask=flat & ~bright)
-    is_shore, hidden = _cells_in(areas, count, water) > 0, _cells_in(areas, count, built.centres)
+    dull, dull_count = scipy.ndimage.label(flat & ~bright)
+    was_water = _cells_in(dull, dull_count, compared & (elsewhere < _VERY_FLAT)) > _cells_in(dull, dull_count, core)
+    is_shore, hidden = _cells_in(areas, count, was_water[dull] & (dull > 0)) > 0, _cells_in(areas, count, built.centres)
     is_hazy = np.where(is_shore, hidden >= _MANY, (edge <= _SOFT_EDGE * edge_cells) | (hidden >= _SEVERAL))
     # A white warehouse that has collapsed was no cloud.
     core &= (is_hazy & _is_off_roofs(areas, count, built.roofs))[areas]

@@ -9,7 +9,7 @@ from toprank.damage.imagery.grid import PIXEL_SIZE
 
 _HALF_SIDE, _SLACK = 14, 6
 """Pixels: of the square that is compared, and of the error that co-registration may have left."""
-_SAME_GRAIN, _SAME_UPSAMPLED_GRAIN = 0.33, 0.65
+_SAME_GRAIN, _SAME_UPSAMPLED_GRAIN = 0.3, 0.65
 """Two acquisitions share their edges but not their noise, and stay below this. A recompressed copy passes it.
 Coarse pixels leave little noise on the grid, and need the higher bar."""
 _NEIGHBOURS, _SHARE_OF_NEIGHBOURS = 7, 0.4
