@@ -30,7 +30,7 @@ _MIN_WIDE_SIZE = 60
 _COMPARED_EVERY = 8
 """Pixels between the points at which the dates are compared."""
 _HIDDEN_WEIGHT = np.float32(1e-4)
-_BATCH = 6
+_BATCH = 12
 """Buildings whose surroundings fit the processor's cache together."""
 
 
