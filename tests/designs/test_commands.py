@@ -106,6 +106,22 @@ def test_bad_options_write_nothing(logos, tmp_path, options, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_only_unchanged_results_are_replaced(logos, tmp_path):
+    def analyze():
+        return analyze_designs(logos, tmp_path, features="mean-colour")
+
+    table = tmp_path / "ranking.csv"
+    table.write_text("mine")
+    with pytest.raises(InputError, match="did not write it"):
+        analyze()
+    table.unlink()
+    assert analyze().report == analyze().report
+    table.write_text("edited")
+    with pytest.raises(InputError, match="changed since"):
+        analyze()
+    assert table.read_text() == "edited"
+
+
 def test_score_explains_what_it_cannot_use(demo, tmp_path):
     with pytest.raises(InputError, match="file not found"):
         score_designs(demo.report.parent, tmp_path / "missing.png")

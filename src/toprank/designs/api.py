@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprank.errors import InputError
-from toprank.io.files import refuse_to_overwrite, staged, write_csv
+from toprank.io.files import Manifest, refuse_to_overwrite, staged, write_csv
 from toprank.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -148,18 +148,21 @@ def analyze_designs(
     settings = Settings(feature_names(features), ranker.lower(), alpha, k, seed, keep_photographs)
     file_names = ("classes.csv", "ranking.csv", "skipped.csv")
     refuse_to_overwrite([source], out, file_names)
+    manifest, readable, analysed_before = Manifest(out), (REPORT, *file_names), (out / MODEL_FILE).exists()
+    manifest.check([out / name for name in readable], lambda _: analysed_before)
     entries = list_entries(source, out, image_column, class_column, name_column)
     # The matrices are small: more threads gain little, and stall each other when the machine is busy.
     with threadpool_limits(1):
         analysis = analyze(load_icons(entries, progress), settings, roc_class, out / ".cache", progress)
     tables = class_table(analysis), ranking_table(analysis), skipped_table(analysis.icons)
 
-    earlier = set(out.glob(f"{FIGURES}/*.png")) if (out / MODEL_FILE).exists() else set()
+    earlier = set(out.glob(f"{FIGURES}/*.png")) if analysed_before else set()
     with staged(out) as scratch:
         write_report(analysis, scratch / REPORT, progress)
         save_model(analysis.model, scratch / MODEL_FILE)
         for name, table in zip(file_names, tables, strict=True):
             write_csv(with_plain_booleans(table), scratch / name)
+        manifest.add([scratch / name for name in readable])
         earlier -= {out / path.relative_to(scratch) for path in scratch.glob(f"{FIGURES}/*")}
     for stale in earlier:
         if FIGURE_NAME.fullmatch(stale.name):
