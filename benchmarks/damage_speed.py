@@ -1,6 +1,6 @@
 """The whole command on a repeated scene, beside the lightest peer's network alone.
 
-python benchmarks/damage_speed.py SCENE WORK [--million] [--isolated]
+python benchmarks/damage_speed.py SCENE WORK [--large] [--million] [--isolated]
 """
 
 import argparse
@@ -142,6 +142,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--large", action="store_true", help="also 3 x 3 copies of the repeated scene, in one file")
     parser.add_argument(
         "--million", action="store_true", help="also a million buildings, from 7 x 7 copies of the repeated scene"
     )
@@ -159,9 +160,9 @@ def main():
         apart(repeat, scene, repeated, math.ceil(math.sqrt(20_000 / apart(count_buildings, scene))), "tif")
     rate, peer = first_run(repeated, work / "repeated-run"), apart(peer_rate)
     print(f"ResNet-50 alone: {peer:.1f} a second. Ratio: {rate / peer:.1f}", flush=True)
-    for name, kept in (("isolated", 20), ("million", None)):
+    for name, *layout in (("large", 3, "tif"), ("isolated", 7, "vrt", 20), ("million", 7, "vrt")):
         if getattr(given, name):
-            apart(repeat, repeated, work / name, 7, "vrt", kept)
+            apart(repeat, repeated, work / name, *layout)
             print(f"  {first_run(work / name, work / f'{name}-run') / rate:.0%} of the repeated scene's rate")
 
 
