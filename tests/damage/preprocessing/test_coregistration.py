@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import rotate
 
 from toprank.damage.imagery.grid import Box
+from toprank.damage.preprocessing.coarse_offsets import MATCH, _is_clear
 from toprank.damage.preprocessing.coregistration import PATCH, ShiftWarp, smooth_field
 
 
@@ -39,6 +40,22 @@ def test_a_grossly_misplaced_image_is_moved_back(village, tmp_path, date, east, 
     assert (table["status"] == "scored").all()
     assert village.agreement(table) > 0.9
     assert not table.attrs["alarms"]
+
+
+def test_footprints_that_are_a_little_out_still_tell_which_image_is_right(village, tmp_path):
+    buildings = village.buildings.set_geometry(village.buildings.translate(0, 7))
+    pre = village.write(tmp_path / "a.tif", village.pre, transform=moved(village, 50))
+    table = village.rank(buildings=buildings, pre=pre)
+    [note] = [note for note in table.attrs["notes"] if "misplaced" in note]
+    assert note.startswith("The pre image")
+    assert table.attrs["footprint_shift_m"]["east"] == 0
+    assert village.auc(table) > 0.99
+
+
+@pytest.mark.parametrize(("peaks", "believed"), [([8], 1), ([8, 9, 4, 4], 2), ([8, *[4] * 9], 0), ([20, *[4] * 9], 1)])
+def test_one_faint_match_among_many_blocks_is_chance(peaks, believed):
+    matches = np.array([((0, block), (0, 1), (0, 100), peak) for block, peak in enumerate(peaks)], MATCH)
+    assert _is_clear(matches).sum() == believed
 
 
 @pytest.mark.parametrize("has_pre", [True, False])

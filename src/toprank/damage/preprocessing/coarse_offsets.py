@@ -139,7 +139,8 @@ def solve_offsets(
         for tile, fit in zip(result["tiles"].tolist(), result["fits"], strict=True):
             fits[tile] += fit.astype(np.float32)
     matches = np.sort(np.concatenate(found), order=["layers", "block"])
-    clear = matches[(matches["peak"] > _CLEAR_PEAK) & (matches["layers"][:, 0] != FOOTPRINTS)]
+    between = matches[matches["layers"][:, 0] != FOOTPRINTS]
+    clear = between[_is_clear(between)]
 
     links: list[tuple[Any, ...]] = []
     for layers in np.unique(clear["layers"], axis=0):
@@ -163,7 +164,10 @@ def solve_offsets(
         votes * [_VOTES[tile.role] for tile in tiles], counts[np.unique(in_square, return_index=True)[1]].sum()
     ]
     for members in (group == each for each in np.unique(group)):
-        position[members] -= _commonest(position[members], votes[members] + 1e-9, _NOTABLE)
+        # Roughly first, so that layers a few metres apart still outvote one that is far from both.
+        rough = _commonest(position[members], votes[members] + 1e-9)
+        near = members & (np.hypot(*(position - rough).T) <= _FINE_REACH)
+        position[members] -= _commonest(position[near], votes[near] + 1e-9, _NOTABLE)
     position[np.hypot(*position.T) <= _NOTABLE] = 0
     is_linked = np.bincount(group)[group] > 1
 
@@ -188,13 +192,17 @@ def solve_offsets(
                 )
     is_anchored = bool((group[:-1] == group[FOOTPRINTS])[position[:-1].any(axis=1)].all())
     # Even a faint peak is no chance if it lies where the other blocks put it.
-    between = matches[matches["layers"][:, 0] != FOOTPRINTS]
     errors = np.hypot(*(between["offset"] - np.diff(position[between["layers"]], axis=1)[:, 0]).T)
-    is_match = ((between["peak"] > _CLEAR_PEAK) | (errors < _FINE_REACH)) & np.diff(_is_post(tiles)[between["layers"]])[
-        :, 0
-    ]
+    is_match = (_is_clear(between) | (errors < _FINE_REACH)) & np.diff(_is_post(tiles)[between["layers"]])[:, 0]
     matched = set(map(tuple, between["block"][is_match].tolist()))
     return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored, matched)
+
+
+def _is_clear(matches: NDArray[np.void]) -> NDArray[np.bool_]:
+    """Among many blocks a few reach the threshold by chance, so where only a few do, they must reach twice that."""
+    pair = np.unique(matches["layers"], axis=0, return_inverse=True)[1]
+    share = np.bincount(pair, matches["peak"] > _CLEAR_PEAK) / np.bincount(pair)
+    return np.asarray(matches["peak"] > _CLEAR_PEAK * np.where(share[pair] < 1 / 3, 2, 1))
 
 
 def _is_post(tiles: list[Acquisition]) -> NDArray[np.bool_]:
