@@ -54,8 +54,13 @@ def test_footprints_that_are_a_little_out_still_tell_which_image_is_right(villag
 
 @pytest.mark.parametrize(("peaks", "believed"), [([8], 1), ([8, 9, 4, 4], 2), ([8, *[4] * 9], 0), ([20, *[4] * 9], 1)])
 def test_one_faint_match_among_many_blocks_is_chance(peaks, believed):
-    matches = np.array([((0, block), (0, 1), (0, 100), peak) for block, peak in enumerate(peaks)], MATCH)
+    matches = np.array([((0, block), (0, 1), (0, 20), peak) for block, peak in enumerate(peaks)], MATCH)
     assert _is_clear(matches).sum() == believed
+
+
+def test_a_faint_match_moves_nothing_far():
+    found = [((0, 0), (0, 1), (0, 4), 8), ((0, 0), (0, 2), (0, 176), 8), ((0, 0), (0, 3), (0, 176), 15)]
+    assert _is_clear(np.array(found, MATCH)).tolist() == [True, False, True]
 
 
 @pytest.mark.parametrize("has_pre", [True, False])

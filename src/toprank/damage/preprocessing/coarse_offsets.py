@@ -148,13 +148,16 @@ def solve_offsets(
         links.append((*layers.tolist(), _commonest(own["offset"], own["peak"]), own["peak"].sum()))
     # Images match each other more surely than outlines match an image, so they are linked first.
     links.sort(key=lambda link: -link[3])
-    by_outlines = [(FOOTPRINTS, tile, *fit) for tile in sorted(fits) if (fit := _outline_offset(fits[tile]))]
-    tiles = tiles_of(scene)
-    position, group = _positions(len(tiles), links + sorted(by_outlines, key=lambda link: -link[3]))
 
+    tiles = tiles_of(scene)
     squares = list(group_by_square(centres, BLOCK // 4))
     in_square, in_tile = _touching([box for box, _ in squares], scene, tiles)
     counts = np.array([len(members) for _, members in squares])[in_square]
+    # A handful of outlines fits somewhere by chance.
+    outlined = [tile for tile in sorted(fits) if counts[in_tile == tile].sum() >= _MIN_OUTLINES]
+    by_outlines = [(FOOTPRINTS, tile, *fit) for tile in outlined if (fit := _outline_offset(fits[tile]))]
+    position, group = _positions(len(tiles), links + sorted(by_outlines, key=lambda link: -link[3]))
+
     votes = np.bincount(
         in_tile,
         counts / np.bincount(in_square * 2 + _is_post(tiles)[in_tile])[in_square * 2 + _is_post(tiles)[in_tile]],
@@ -199,10 +202,11 @@ def solve_offsets(
 
 
 def _is_clear(matches: NDArray[np.void]) -> NDArray[np.bool_]:
-    """Among many blocks a few reach the threshold by chance, so where only a few do, they must reach twice that."""
+    """Chance reaches the threshold in a few of many blocks, and mostly at far shifts, so those need a higher peak."""
     pair = np.unique(matches["layers"], axis=0, return_inverse=True)[1]
     share = np.bincount(pair, matches["peak"] > _CLEAR_PEAK) / np.bincount(pair)
-    return np.asarray(matches["peak"] > _CLEAR_PEAK * np.where(share[pair] < 1 / 3, 2, 1))
+    is_far = np.hypot(*matches["offset"].T) > MAX_SHIFT
+    return np.asarray(matches["peak"] > _CLEAR_PEAK * np.select([share[pair] < 1 / 3, is_far], [2, 1.5], 1))
 
 
 def _is_post(tiles: list[Acquisition]) -> NDArray[np.bool_]:
