@@ -24,6 +24,8 @@ from toprank.damage.saved_model.transfer import combine, saved_scores
 from toprank.errors import InputError
 from toprank.progress import Progress
 
+RANKING, RANKING_STEPS = "Ranking", 4
+"""The steps check the labels, fit, score and test."""
 _ENOUGH_FOR_A_NETWORK = 50
 
 
@@ -81,6 +83,7 @@ class Method:
         else:
             ranking = self._by_encoder(scorer, labels, training.testable, progress)
         severity = assess_severity(scorer, confirmed=int((labels == 1).sum()))
+        progress(RANKING, RANKING_STEPS, RANKING_STEPS)
         return replace(ranking, severity=severity.summary, alarms=severity.alarms)
 
     @cached_property
@@ -112,12 +115,13 @@ class Method:
                     f"{familiar.sum():,} labels lie where the saved model was trained, so no accuracy figure uses them."
                 )
         folds = spatial_folds(features, labels, testable)
-        progress("Ranking", 0, 1)
+        progress(RANKING, 1, RANKING_STEPS)
         models = scorer.fit([labels, *(folds.training_labels(labels) if folds else [])])
+        progress(RANKING, 2, RANKING_STEPS)
         scores = scorer.score(models)
         if saved:
             scores = combine(scorer, models, scores, saved, saved_scores(scorer, saved, progress))
-        progress("Ranking", 1, 1)
+        progress(RANKING, 3, RANKING_STEPS)
         if self.save_model is not None:
             _require_head(model := scorer.fit([labels], for_other_scenes=True)[0])
             SavedModel(Origin.of(features, labels), model).save(Path(self.save_model))

@@ -4,6 +4,7 @@ import numpy as np
 
 from toprank.damage.audit.audits import Audits
 from toprank.damage.audit.count import estimate
+from toprank.damage.execution.executors import release_memory
 from toprank.damage.features import extract
 from toprank.damage.inputs import Inputs, LoadedInputs, described
 from toprank.damage.labelling.saved_arguments import save_arguments
@@ -12,7 +13,7 @@ from toprank.damage.labels.files import LabelOptions, left_out_notes
 from toprank.damage.labels.merging import FileLabels, TrainingLabels, merge_labels
 from toprank.damage.labels.run_state import RunState, last_options
 from toprank.damage.labels.store import LabelStore
-from toprank.damage.methods import Method
+from toprank.damage.methods import RANKING, RANKING_STEPS, Method
 from toprank.damage.outputs.run_outputs import RUN_FILES
 from toprank.damage.outputs.writer import DamageResult, Findings, OutputOptions
 from toprank.damage.ranking.label_checks import check_labels
@@ -40,10 +41,14 @@ def run(
 
     with workspace.locked():
         features = extract(loaded, workspace, progress, method.stages)
-        index, scorer = BuildingIndex.of(features), Scorer(features)
+        index = BuildingIndex.of(features)
         labels = merge_labels(store, index, given.labels)
+        progress(RANKING, 0, RANKING_STEPS)
+        scorer = Scorer(features)
         checked = check_labels(labels, scorer, RunState.last(workspace.folder, features), label_options.trust_labels)
         ranking = method.rank(scorer, checked.training, progress)
+        del scorer  # It holds 0.6 kB a building, which the outputs need.
+        release_memory()
         count = estimate(Audits(store, index), labels, ranked=~np.isnan(ranking.scores))
         cuts = thresholds(ranking.held_out, labels.values)
         state = RunState.following(workspace.folder, features, ranking.scores, labels, checked.picked)
@@ -62,14 +67,12 @@ def run(
             notes=left_out_notes(last_options(workspace.folder), named) + notes + state.notes(labels),
             alarms=features.alarms + checked.alarms + ranking.alarms,
         )
-        progress("Writing the results", 0, 1)
         with workspace.publishing(RUN_FILES) as folder:
-            result = writer.write(findings, folder)
+            result = writer.write(findings, folder, progress)
             state.save(folder, features)
             save_arguments(folder, inputs, label_options, method, output_options)
             store.close_suggestions(labels.answered_suggestions)
             features.save()
-        progress("Writing the results", 1, 1)
     return result
 
 

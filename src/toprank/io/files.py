@@ -25,6 +25,7 @@ FORMULA_GUARD = re.compile(r"^'(?=[=@+\t\r-])|(?<=[;\t\r\n])'(?=[ \"]*[=@+-])")
 """The apostrophes that `csv_text` adds, for a reader to remove."""
 _SQLITE_HEADER_BYTES = 100
 _MAX_FINGERPRINTS = 8
+_CSV_CHUNK_ROWS = 50_000
 
 
 @contextmanager
@@ -185,7 +186,7 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch / path.name
 
 
-def csv_text(table: "pd.DataFrame") -> str:
+def csv_text(table: "pd.DataFrame", header: bool = True) -> str:
     """The table as CSV, with an apostrophe before any text that a spreadsheet would run."""
     table = table.reset_index(drop=True)
     safe = table.copy()
@@ -193,7 +194,8 @@ def csv_text(table: "pd.DataFrame") -> str:
         text = table[name].astype("str")
         suspect = text.str.contains(r"^[=@+-]|[;\t\r\n]")
         safe[name] = text.mask(suspect, text[suspect].map(_guarded))
-    return str(safe.to_csv(index=False, header=[_guarded(str(name)) for name in table.columns], lineterminator="\n"))
+    names = [_guarded(str(name)) for name in table.columns]
+    return str(safe.to_csv(index=False, header=header and names, lineterminator="\n"))
 
 
 def _guarded(text: str) -> str:
@@ -201,5 +203,6 @@ def _guarded(text: str) -> str:
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(csv_text(table), encoding="utf-8", newline="")
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        for start in range(0, max(len(table), 1), _CSV_CHUNK_ROWS):
+            file.write(csv_text(table.iloc[start : start + _CSV_CHUNK_ROWS], header=not start))

@@ -52,6 +52,7 @@ def test_enough_labels_overrule_the_scene(ranked):
 def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, monkeypatch):
     _, scorer, truth = ranked
     monkeypatch.setattr("toprank.damage.ranking.feature_matrix._CHUNK_ROWS", 50)
+    monkeypatch.setattr("toprank.damage.ranking.feature_matrix._PROJECTED_ROWS", 70)
     heads, members = scorer.paired, scorer.paired.matrix
     (head,) = heads.fit([truth])
     everyone = np.arange(len(members))
@@ -65,7 +66,7 @@ def test_chunked_scoring_equals_the_product_with_the_training_design(ranked, mon
 def test_the_kernel_is_that_of_the_distances_between_the_features():
     random = np.random.default_rng(0)
     features = (random.normal(size=(300, 40)) @ random.normal(size=(40, 500))).astype(np.float32)
-    kernel = RbfKernel(features[:100], lambda axes: features @ axes, len(features))
+    kernel = RbfKernel(features[:100], lambda axes: features @ axes)
     squares = euclidean_distances(features, squared=True)
     expected, members = np.exp(-2 * squares / squares.mean()), np.arange(0, 300, 7)
     np.testing.assert_allclose(kernel.among(members), expected[np.ix_(members, members)], atol=1e-3)

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from itertools import islice
 from typing import TypeVar
 
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from toprank.errors import InputError, SetupError
@@ -19,6 +20,13 @@ Result = TypeVar("Result")
 _MAX_THREADS = 4
 _CONNECT_SECONDS = 15
 _PATIENCE_SECONDS = 120
+_JOBS_BETWEEN_RELEASES = 50
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system. The allocators keep it otherwise: a gigabyte in a thousand windows."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Workers:
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[tuple[int, Job]]) -> Iterator[tuple[int, Result]]:
         """Results by job number as they finish. Only a few jobs are out at a time, which bounds memory."""
-        jobs = iter(jobs)
+        jobs, finished = iter(jobs), 0
         running: dict[Future[Result], int] = {}
         try:
             while True:
@@ -41,6 +49,8 @@ class Workers:
                     raise SetupError("Every worker has gone. Start them again, and run this again to resume.")
                 for future in done:
                     yield running.pop(future), future.result()
+                    if not (finished := finished + 1) % _JOBS_BETWEEN_RELEASES:
+                        release_memory()
         finally:
             for future in running:
                 future.cancel()

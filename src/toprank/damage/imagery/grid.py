@@ -51,7 +51,8 @@ class Box(NamedTuple):
         return math.prod(self.shape)
 
     def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.asarray(((points >= self.corner) & (points < (self.bottom, self.right))).all(axis=1))
+        rows, columns = points.T
+        return np.asarray((rows >= self.top) & (rows < self.bottom) & (columns >= self.left) & (columns < self.right))
 
     def moved(self, down: int, right: int) -> "Box":
         return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)

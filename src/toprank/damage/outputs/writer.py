@@ -9,6 +9,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from toprank.damage.execution.executors import release_memory
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.outputs.attributes import names_and_addresses
 from toprank.damage.outputs.changes import Changes
@@ -29,9 +30,11 @@ from toprank.damage.outputs.table import finding_columns, numbers, ranked_table
 from toprank.damage.vectors.sources import name_of
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
+from toprank.progress import Progress
 
 __all__ = ["DamageResult", "Findings", "OutputOptions", "OutputWriter"]
 
+_WRITING = "Writing the results"
 _MAX_PRINTED = 1000
 _SHARP_VISITS = 300
 """The visits that the report shows at full resolution, however large the scene."""
@@ -106,13 +109,17 @@ class OutputWriter:
     facilities: Facilities | None
     population: Population | None
 
-    def write(self, findings: Findings, folder: Path) -> DamageResult:
+    def write(self, findings: Findings, folder: Path, progress: Progress) -> DamageResult:
         """Write into `folder`, whose files then replace those in the RUN."""
+        progress(_WRITING, 0, len(WRITERS))
         contents = self._contents(findings)
         # GDAL and Arrow let go of the interpreter while they write.
         with ThreadPoolExecutor(2) as writers:
-            for written in [writers.submit(write, contents, folder / name) for name, write in WRITERS.items()]:
+            files = [writers.submit(write, contents, folder / name) for name, write in WRITERS.items()]
+            for done, written in enumerate(files, 1):
                 written.result()
+                progress(_WRITING, done, len(WRITERS))
+        release_memory()
         buildings = building_layer(findings.loaded.footprints, contents.table).loc[contents.table.index]
         rollups = {name: rollup.table for name, rollup in contents.rollups.items()}
         return DamageResult(self.workspace.folder, buildings, contents.summary, **rollups)

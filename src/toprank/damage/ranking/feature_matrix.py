@@ -14,6 +14,7 @@ from toprank.damage.imagery.grid import PIXEL_SIZE
 SAMPLE_SIZE = 8000
 _CHUNK_ROWS = 512
 """As floats, these stay in the processor's cache."""
+_PROJECTED_ROWS = 2048
 _NEIGHBOURS = 8
 _NEIGHBOUR_METRES = 150
 # Channels that hardly ever respond would otherwise be blown up into noise.
@@ -46,26 +47,32 @@ class FeatureMatrix:
 
     def context(self, members: NDArray[np.intp]) -> Floats:
         """The mean of the standardised features over each member's neighbours."""
-        total = sum((self._raw(neighbour) for neighbour in self.neighbours[members].T), np.float32(0))
-        return np.asarray((total / np.float32(_NEIGHBOURS) - self._mean) / self.spread)
+        means = np.empty((len(members), len(self._mean)), np.float32)
+        for start in range(0, len(members), _CHUNK_ROWS):
+            needed, position = np.unique(self.neighbours[members[start : start + _CHUNK_ROWS]], return_inverse=True)
+            means[start : start + _CHUNK_ROWS] = _mean_of(self.standardised(needed), position)
+        return means
 
-    def chunks(self) -> Iterator[NDArray[np.intp]]:
+    def chunks(self, size: int = _CHUNK_ROWS) -> Iterator[NDArray[np.intp]]:
         """All the members, a few at a time."""
-        return (np.arange(start, min(start + _CHUNK_ROWS, len(self))) for start in range(0, len(self), _CHUNK_ROWS))
+        return (np.arange(start, min(start + size, len(self))) for start in range(0, len(self), size))
 
-    def project(self, weights: Floats) -> Floats:
-        """The standardised features of every member times weights on their first columns."""
-        scaled = (weights / self.spread[: len(weights), None]).astype(np.float32)
-        products = np.empty((len(self), weights.shape[1]), np.float32)
-        for members in self.chunks():
-            products[members] = self._raw(members)[:, : len(weights)] @ scaled
-        products -= self._mean[: len(weights)] @ scaled
+    def project(self, own: Floats, context: Floats) -> Floats:
+        """Weights on the first columns of every member's features and of its neighbours' mean, applied in one pass."""
+        width, outputs = own.shape
+        scaled = (np.hstack([own, context]) / self.spread[:width, None]).astype(np.float32)
+        offset = self._mean[:width] @ (scaled[:, :outputs] + scaled[:, outputs:])
+        products = np.empty((len(self), outputs), np.float32)
+        for members in self.chunks(_PROJECTED_ROWS):
+            # Members are in the order of the ground, so most of their neighbours are among them.
+            needed, position = np.unique(np.c_[members, self.neighbours[members]], return_inverse=True)
+            of_itself, for_neighbours = np.split(self._raw(needed)[:, :width] @ scaled, 2, axis=1)
+            products[members] = of_itself[position[:, 0]] + _mean_of(for_neighbours, position[:, 1:]) - offset
         return products
 
     def nearby(self, values: Floats) -> Floats:
         """The mean of a value over each member's neighbours."""
-        total: Floats = sum((values[neighbour] for neighbour in self.neighbours.T), np.zeros_like(values))
-        return total / np.float32(_NEIGHBOURS)
+        return _mean_of(values, self.neighbours)
 
     @cached_property
     def neighbours(self) -> NDArray[np.intp]:
@@ -77,6 +84,12 @@ class FeatureMatrix:
 
     def _raw(self, members: NDArray[np.intp]) -> Floats:
         return self.features.read(self.parts[members])
+
+
+def _mean_of(values: Floats, positions: NDArray[np.intp]) -> Floats:
+    """Of the values at each row of positions."""
+    total: Floats = sum((values[each] for each in positions.T[1:]), values[positions[:, 0]])
+    return total / np.float32(positions.shape[1])
 
 
 def seeded_sample(members: NDArray[np.intp], size: int) -> NDArray[np.intp]:

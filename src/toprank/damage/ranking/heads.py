@@ -111,13 +111,15 @@ class Heads:
         return own * gain, context * gain * self._config.neighbour_gain, summaries * self._config.summary_gain
 
     def _project(self, own: Floats, context: Floats, summaries: Floats) -> Floats:
-        of_itself, for_neighbours = np.split(self.matrix.project(np.hstack([own, context])), 2, axis=1)
-        return np.asarray(of_itself + self.matrix.nearby(for_neighbours) + self._summaries @ summaries)
+        products = self.matrix.project(own, context)
+        for members in self.matrix.chunks():
+            products[members] += self._summaries[members] @ summaries
+        return products
 
     @cached_property
     def _kernel(self) -> RbfKernel:
         sample = self.design(seeded_sample(np.arange(len(self.matrix)), _AXES_SAMPLE))
-        return RbfKernel(sample, lambda axes: self._project(*self._ungained(axes)), len(self.matrix))
+        return RbfKernel(sample, lambda axes: self._project(*self._ungained(axes)))
 
     def _examples(self, labels: Values, alpha: float, solver: Solver) -> dict[int, float]:
         # One order for every set of labels, so that the folds keep mostly the same examples and are scored together.

@@ -9,22 +9,15 @@ from toprank.damage.features.pooling import Floats
 
 _COMPONENTS = 128
 """These rank as well as all the features, and are far quicker."""
-_MAX_PROJECTED_VALUES = 8_000_000
-"""At a time, since projecting needs several times their memory."""
 _GAMMA = 2
 """In units of the mean squared distance between two buildings."""
 _BLOCK_VALUES = 1 << 19
 
 
 class RbfKernel:
-    def __init__(self, sample: Floats, project: Callable[[Floats], Floats], count: int) -> None:
-        """`project` multiplies the features of all `count` members, of which `sample` has some rows, by a matrix."""
-        axes = _principal_axes(sample - sample.mean(axis=0))
-        self._points = np.empty((count, _COMPONENTS), np.float32)
-        step = max(_MAX_PROJECTED_VALUES // count, 8)
-        for start in range(0, _COMPONENTS, step):
-            part = slice(start, min(start + step, _COMPONENTS))
-            self._points[:, part] = project(axes[:, part])
+    def __init__(self, sample: Floats, project: Callable[[Floats], Floats]) -> None:
+        """`project` multiplies the features of all the members, of which `sample` has some rows, by a matrix."""
+        self._points = project(_principal_axes(sample - sample.mean(axis=0)))
         self._points -= self._points.mean(axis=0, dtype=np.float64)
         squares = np.einsum("ij,ij->i", self._points, self._points)
         # Scaled so that the exponent is minus half of the squared distance.

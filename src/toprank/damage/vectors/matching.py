@@ -35,7 +35,9 @@ def match_by_id(label_ids: pd.Series, building_ids: pd.Index) -> Rows:
 
 def rounded_ids(label_ids: pd.Series, building_ids: pd.Index) -> NDArray[np.bool_]:
     """Which ids have lost digits to Excel, which keeps 15 and shows long numbers as 1.3631E+15."""
-    shortened = label_ids.str.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", case=False) & ~label_ids.isin(building_ids)
+    shortened = label_ids.str.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", case=False)
+    if shortened.any():
+        shortened &= ~label_ids.isin(building_ids)
     long, zeroed = r"\d{16,}", r"\d{15}0+"
     is_long, is_zeroed = label_ids.str.fullmatch(long), label_ids.str.fullmatch(zeroed)
     # One long id with all its digits shows that the others' zeros are their own.
