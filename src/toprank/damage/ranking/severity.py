@@ -2,6 +2,9 @@
 
 Light, season and viewing angle make a roof look like rubble as often on one date as on the other. An earthquake works
 one way only. So a sign test compares the buildings where rubble appeared with those where it vanished.
+
+That test misses a scene where much has fallen, since its features are standardised. So a scene is called quiet only on
+positive evidence: nearly every building still matches its own pre image.
 """
 
 import math
@@ -9,16 +12,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
 
-from toprank.damage.features.pooling import POST
+from toprank.damage.features.pooling import correlations
 from toprank.damage.ranking.scorer import Scorer
 
 _MIN_PARTS = 50
 _MIN_CHANGE, _MIN_RUBBLE, _MIN_DIFFERENCE = 0.5, 0.15, 0.25
 """In standard deviations of change, and in cosines with generated rubble: on one date, and less that on the other."""
-_CLEAR_Z = 3
-_TOP_SHARE, _LIKE_RUBBLE = 0.02, 0.3
-"""A scene is not called quiet if the top of its list has come this much of the way to generated rubble."""
+_CLEAR_Z, _QUIET_Z = 3, 2
+_CHANCE_CORRELATION = 0.15
+"""Between the dates. About half of all ruins fall below it, and one building in twenty that stands."""
+_MAX_UNMATCHED, _MAX_CONFIRMED = 1 / 8, 0.02
+"""Shares of a quiet scene. The first bounds the upper end of a 95% interval."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,10 @@ def assess_severity(scorer: Scorer, confirmed: int) -> Severity:
             f"{appeared:,}. Check that --pre is the earlier image. If it is, much was built after it was taken."
         )
         return Severity(alarms=[alarm])
-    top = np.argsort(-found.score)[: math.ceil(_TOP_SHARE * len(matrix.sample))]
-    direction = matrix.features.exemplars["rubble"] / matrix.spread[POST]
-    progress = matrix.standardised(np.sort(top))[:, POST].mean(axis=0) @ direction / (direction @ direction)
-    if progress > _LIKE_RUBBLE or confirmed > _TOP_SHARE * len(matrix):
+    unmatched = np.count_nonzero(
+        correlations(matrix.features.observations["moments"][matrix.parts]).mean(axis=1) < _CHANCE_CORRELATION
+    )
+    at_most = scipy.special.betaincinv(unmatched + 1, max(len(matrix) - unmatched, 1), 0.975)
+    if abs(z) >= _QUIET_Z or at_most > _MAX_UNMATCHED or confirmed > _MAX_CONFIRMED * len(matrix):
         return Severity()
     return verdict("little", "The images show no widespread collapse, though single buildings may have fallen")
