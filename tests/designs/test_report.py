@@ -146,6 +146,10 @@ def test_a_new_logo_is_shown_beside_its_nearest(result, open_report, tmp_path):
     for out in (logo, result.report):
         with pytest.raises(InputError, match="`out`"):
             score_designs(result.report.parent, logo, out=out)
+    score_designs(result.report.parent, logo, out=tmp_path / "page.html")
+    (tmp_path / "index.html").write_text("The user's own")
+    with pytest.raises(InputError, match="did not write it"):
+        score_designs(result.report.parent, logo, out=tmp_path / "index.html")
 
 
 def test_an_analysis_in_format_1_gets_a_page_too(logos, open_report, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprank.errors import InputError
-from toprank.io.files import Manifest, refuse_to_overwrite, staged, write_csv
+from toprank.io.files import Manifest, atomic_export, refuse_to_overwrite, staged, write_csv
 from toprank.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -231,7 +231,8 @@ def score_designs(
     if out is not None:
         from toprank.designs.report.score_page import write_score_page
 
-        write_score_page(model, scorer, icons, scores, Path(out), progress)
+        with atomic_export(Path(out), Path(analysis)) as scratch:
+            write_score_page(model, scorer, icons, scores, scratch, progress)
     return scores
 
 

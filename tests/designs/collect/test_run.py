@@ -30,6 +30,15 @@ def test_a_second_run_repeats_only_what_may_change(serve, collect, png, tmp_path
     assert done.paths == []
 
 
+def test_a_table_that_the_user_has_edited_is_not_replaced(serve, collect, png, tmp_path):
+    site, table = serve({"/favicon.ico": png()}), tmp_path / "out" / "icons.csv"
+    collect(site.url)
+    table.write_text(edited := table.read_text().replace("Name,", "Company,"))
+    with pytest.raises(InputError, match="changed since"):
+        collect(site.url)
+    assert table.read_text() == edited
+
+
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
 def test_resumes_after_an_interruption(serve, collect, png, tmp_path, command, interruption):
     reached, release = threading.Event(), threading.Event()

@@ -15,11 +15,11 @@ from toprank.designs.collect import wikidata
 from toprank.designs.collect.addresses import AddressGuard, site_urls
 from toprank.designs.collect.companies import Company, CompanyTable
 from toprank.designs.collect.fetching import Crawler
-from toprank.designs.collect.journal import FetchError, Journal, Outcome, Status, open_journal
+from toprank.designs.collect.journal import JOURNAL, FetchError, Journal, Outcome, Status, open_journal
 from toprank.designs.collect.visits import SiteVisits
 from toprank.designs.sources import COLLECTED_TABLE
 from toprank.errors import InputError
-from toprank.io.files import write_csv
+from toprank.io.files import Manifest, atomic, write_csv
 from toprank.progress import Progress
 
 
@@ -43,9 +43,13 @@ class CrawlOptions:
 
 
 def collect(companies: CompanyTable, out: Path, options: CrawlOptions, progress: Progress) -> pd.DataFrame:
+    path, manifest, collected_before = out / COLLECTED_TABLE, Manifest(out), (out / JOURNAL).exists()
+    manifest.check([path], lambda _: collected_before)
     out.mkdir(parents=True, exist_ok=True)
     table = companies.with_outcomes(*_run_in_thread(lambda: _collect(companies.companies, out, options, progress)))
-    write_csv(table, out / COLLECTED_TABLE)
+    with atomic(path) as scratch:
+        write_csv(table, scratch)
+        manifest.add([scratch])
     return table
 
 

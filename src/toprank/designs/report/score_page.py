@@ -7,7 +7,6 @@ from toprank.designs.model import Model
 from toprank.designs.report.pictures import heat_map, icon_uri
 from toprank.designs.scoring import LogoScore, Scorer
 from toprank.html import data_uri, render
-from toprank.io.files import atomic
 from toprank.progress import Progress
 
 _EXPLAINED_CLASSES = 3
@@ -37,5 +36,4 @@ def write_score_page(
     page = render(
         "toprank.designs.report", "score.html", logos=logos, known=len(model.icons), outdated=not model.thumbnails
     )
-    with atomic(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    path.write_text(page, encoding="utf-8")
