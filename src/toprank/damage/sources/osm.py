@@ -25,14 +25,23 @@ _FOOT_METRES = 0.3048
 
 
 def osm_footprints(area: shapely.Geometry, event: Event | None, progress: Progress) -> FetchedFootprints:
+    return _fetch(area, _KEYS, _PART_DEGREES, progress)
+
+
+def osm_ruins(area: shapely.Geometry, progress: Progress) -> FetchedFootprints:
+    """Only the buildings that mappers have retagged, which are few enough to ask for in large parts."""
+    return _fetch(area, _KEYS[1:], 10 * _PART_DEGREES, progress)
+
+
+def _fetch(area: shapely.Geometry, keys: tuple[str, ...], degrees: float, progress: Progress) -> FetchedFootprints:
     address = web.service_address("TOPRANK_OVERPASS_URL", _INTERPRETER)
-    parts = _parts(area)
+    parts = _parts(area, degrees)
     elements: dict[str, Any] = {}
     notes = []
     # One request at a time, as the public server asks.
     for done, (west, south, east, north) in enumerate(parts):
         progress("Fetching OpenStreetMap's buildings", done, len(parts))
-        filters = "".join(f'way["{key}"];relation["{key}"]["type"="multipolygon"];' for key in _KEYS)
+        filters = "".join(f'way["{key}"];relation["{key}"]["type"="multipolygon"];' for key in keys)
         settings = f"[out:json][timeout:{_SERVER_SECONDS}][bbox:{south:.7f},{west:.7f},{north:.7f},{east:.7f}]"
         try:
             answer = web.fetch(
@@ -73,11 +82,11 @@ def osm_footprints(area: shapely.Geometry, event: Event | None, progress: Progre
     return FetchedFootprints(table[table.intersects(area)].reset_index(drop=True), credit, notes)
 
 
-def _parts(area: shapely.Geometry) -> list[Bounds]:
+def _parts(area: shapely.Geometry, degrees: float) -> list[Bounds]:
     """Small enough for the server's time limit, and for an interrupted run to lose little."""
     parts = []
     for west, south, east, north in parts_bounds(area):
-        columns, rows = (math.ceil(span / _PART_DEGREES) for span in (east - west, north - south))
+        columns, rows = (math.ceil(span / degrees) for span in (east - west, north - south))
         width, height = (east - west) / columns, (north - south) / rows
         for x, y in product(range(columns), range(rows)):
             parts.append((west + x * width, south + y * height, west + (x + 1) * width, south + (y + 1) * height))

@@ -12,6 +12,7 @@ import shapely
 from toprank.damage.sources import stac, web
 from toprank.damage.sources.events import Event
 from toprank.damage.sources.fetched import FetchedFootprints, footprint_table
+from toprank.damage.sources.osm import osm_ruins
 from toprank.damage.sources.remote_file import Range, RemoteFile, RemoteReader, current_version, download
 from toprank.errors import InputError
 from toprank.progress import Progress
@@ -42,11 +43,6 @@ def overture_footprints(area: shapely.Geometry, event: Event | None, progress: P
         ) from None
     rows = rows[~rows["is_underground"].eq(True)]
     notes = []
-    if event and release >= f"{event.start:%Y-%m-%d}":
-        notes.append(
-            f"Overture's release {release} is from after the event, and may lack buildings that mappers removed "
-            "because they fell. --buildings osm includes those that were marked as destroyed."
-        )
     table = footprint_table(
         rows["id"], rows.geometry, rows["names.primary"], rows["class"].fillna(rows["subtype"]), rows["height"]
     )
@@ -58,6 +54,11 @@ def overture_footprints(area: shapely.Geometry, event: Event | None, progress: P
         text = (points["street"].fillna("").astype("str") + " " + points["number"].fillna("").astype("str")).str.strip()
         building, point = points.sindex.query(table.geometry, "intersects")
         table["address"] = pd.Series(text.to_numpy()[point], building, "str").replace("", None).groupby(level=0).first()
+    if event and release >= f"{event.start:%Y-%m-%d}":
+        table, note = _with_ruins(table, area, progress)
+        notes.append(
+            f"Overture's release {release} is from after the event, and lacks what mappers saw had fallen. {note}"
+        )
     credit = {
         "kind": "footprints",
         "provider": "© OpenStreetMap contributors, Overture Maps Foundation",
@@ -66,6 +67,16 @@ def overture_footprints(area: shapely.Geometry, event: Event | None, progress: P
         "url": "https://docs.overturemaps.org/attribution/",
     }
     return FetchedFootprints(table, credit, notes)
+
+
+def _with_ruins(table: gpd.GeoDataFrame, area: shapely.Geometry, progress: Progress) -> tuple[gpd.GeoDataFrame, str]:
+    try:
+        ruins = osm_ruins(area, progress).table
+    except InputError:
+        return table, "OpenStreetMap keeps those but did not answer, so they are missing. Run this again later."
+    known = table.sindex.query(ruins.representative_point(), "intersects")[0]
+    ruins = ruins.drop(index=ruins.index[known])
+    return pd.concat([table, ruins], ignore_index=True), f"Added from OpenStreetMap: {len(ruins):,}."
 
 
 def _releases(catalog: str) -> dict[str, str]:
