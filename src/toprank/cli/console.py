@@ -37,8 +37,8 @@ def _log_lines() -> Progress:
 
     def show(step: str, done: int, total: int) -> None:
         now = time.monotonic()
-        if step not in printed or done == total or now - printed[step] > _LOG_INTERVAL_SECONDS:
+        if step not in printed or now - printed[step] > _LOG_INTERVAL_SECONDS:
+            print(f"{step}: {done:,} of {total:,}" if step in printed else step, file=sys.stderr, flush=True)
             printed[step] = now
-            print(f"{step}: {done:,} of {total:,}", file=sys.stderr, flush=True)
 
     return show

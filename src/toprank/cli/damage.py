@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Rank buildings by how likely they are to have collapsed.", no_args_is_help=True)
 
 
-@app.command(cls=options.GroupedCommand)
+@app.command(cls=options.GroupedCommand, short_help="Rank every building, and write the report.")
 def rank(
     *,
     pre: options.Pre = None,

@@ -10,7 +10,7 @@ from toprank.cli.console import progress_display
 app = typer.Typer()
 
 
-@app.command(cls=options.GroupedCommand)
+@app.command(cls=options.GroupedCommand, short_help="Test the earthquake paper's methods on your labels.")
 def compare(
     *,
     pre: options.Pre = None,

@@ -36,7 +36,7 @@ _PLACE_COLUMNS = {
 }
 
 
-@app.command()
+@app.command(cls=options.GroupedCommand, short_help="List the open imagery of an earthquake.")
 def find(
     event: options.Event = None,
     date: options.EventDate = None,
@@ -52,7 +52,7 @@ def find(
     if as_json:
         typer.echo(json.dumps(asdict(found), indent=2))
     else:
-        _show(found, has_area=area is not None)
+        _show(found, has_area=bool(area))
 
 
 def _show(found: "FoundImagery", has_area: bool) -> None:
@@ -66,7 +66,7 @@ def _show(found: "FoundImagery", has_area: bool) -> None:
         if len(found.places) > _MAX_PLACES:
             typer.echo(f"These are the first {_MAX_PLACES} of {len(found.places):,} places. --json lists them all.")
         typer.echo(f"Next: toprank damage rank --event {event['id']} --area {found.places[0]['area']} --out RUN")
-        typer.echo("`find` with an --area lists its acquisitions.")
+        typer.echo("Repeat --area to rank several places together. `find` with an --area lists its acquisitions.")
     typer.echo("Searched: " + ", ".join(f"{each['name']} ({each['status']})" for each in found.searched))
     for note in found.notes:
         typer.echo(_printable(note))

@@ -106,7 +106,7 @@ def import_labels(
     labels_layer: options.Layer = None,
     crs: options.Crs = None,
 ) -> None:
-    """Save labels from QGIS or the field in RUN, for every later ranking."""
+    """Save labels from QGIS or the field in RUN."""
     given = dict(locals())
     from toprank.damage.api import labelling
     from toprank.damage.audit.count import sentences
@@ -125,7 +125,7 @@ def import_labels(
 
 @app.command()
 def list_imports(run: Run) -> None:
-    """List the files of labels that have been imported into RUN."""
+    """List the files of labels imported into RUN."""
     from toprank.damage.api import labelling
 
     imports = labelling.list_imports(run)

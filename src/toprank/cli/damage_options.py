@@ -1,6 +1,6 @@
 """The options that several damage commands share, in groups for their help."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +13,13 @@ READING, MODELS = "If a file needs explaining", "Models and clusters"
 
 class GroupedCommand(TyperCommand):
     """Typer groups options only through Rich, whose import would double the time of `--help`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Click keeps only the last of a repeated option, which would drop a file without a word."""
+        for given, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if times > 1 and not (given.multiple or getattr(given, "is_flag", False)):
+                ctx.fail(f"{given.opts[0]} was given {times} times, and takes one value.")
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups = defaultdict(list)
@@ -46,7 +53,10 @@ Title = Annotated[str | None, option(OUTPUTS, "TEXT", "The report's title, such 
 
 Event = Annotated[str | None, option(OPEN_DATA, "ID", "A USGS event id or page address: find open imagery for it.")]
 EventDate = Annotated[str | None, option(OPEN_DATA, "TIME", "The time of the event, with --area, in place of --event.")]
-Area = Annotated[str | None, option(OPEN_DATA, "W,S,E,N", "The area in degrees, or a vector file. It limits any run.")]
+Area = Annotated[
+    list[str] | None,
+    option(OPEN_DATA, "W,S,E,N", "The area in degrees, or a vector file. It limits any run. May be repeated."),
+]
 Catalog = Annotated[
     list[str] | None, option(OPEN_DATA, "STAC", "A STAC catalog, collection or API to search instead. May be repeated.")
 ]
@@ -85,4 +95,5 @@ Scheduler = Annotated[str | None, option(MODELS, "ADDRESS", "Run on this Dask sc
 
 def as_arguments(options: dict[str, Any]) -> dict[str, Any]:
     """The command's options as Python's keywords: a file that may be repeated, but was not, is no list."""
-    return options | {name: options[name][0] for name in ("buildings", "labels") if len(options[name] or ()) == 1}
+    once = (name for name in ("buildings", "labels", "area") if len(options.get(name) or ()) == 1)
+    return options | {name: options[name][0] for name in once}

@@ -16,7 +16,7 @@ def view(
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """Browse the report's map with every building at full resolution."""
+    """Browse the report's map at full resolution."""
     import threading
     import webbrowser
 

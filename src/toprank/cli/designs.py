@@ -22,7 +22,7 @@ _FEATURES_HELP = (
 )
 
 
-@app.command()
+@app.command(short_help="Report which classes of icons have a trend.")
 def analyze(
     source: Annotated[Path, Argument(help="A CSV or xlsx table, or a folder with one subfolder a class.")],
     out: Out,
@@ -69,7 +69,7 @@ def analyze(
     _print(f"Report: {result.report}")
 
 
-@app.command()
+@app.command(short_help="Say which classes a new logo looks like.")
 def score(
     analysis: Annotated[Path, Argument(help="The --out folder of an analysis.", metavar="DIR")],
     images: Annotated[list[Path], Argument(help="The logos to score.", metavar="IMAGE...")],
@@ -107,7 +107,7 @@ def score(
         _print(f"Page: {out}")
 
 
-@app.command()
+@app.command(short_help="Collect the site icons of a table of companies.")
 def collect(
     table: Annotated[Path, Argument(help="A CSV or xlsx table of companies, with websites or US tickers.")],
     out: Out,

@@ -46,7 +46,7 @@ def _common(
 
 @app.command()
 def prefetch() -> None:
-    """Fetch the encoders' weights, so that everything works offline afterwards."""
+    """Fetch the encoders, to work offline afterwards."""
     from toprank import encoder
     from toprank.designs import dinov2
 

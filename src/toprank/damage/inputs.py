@@ -55,7 +55,7 @@ class Inputs:
     pre: Paths | None = None
     event: str | None = None
     date: str | None = None
-    area: Layer | Sequence[float] | None = None
+    area: Layer | Sequence[Any] | None = None
     catalog: Paths | None = None
     id_field: str | None = None
     buildings_layer: str | None = None
@@ -144,7 +144,10 @@ class _Loader:
         if self.event and self.event.contours:
             contours = gpd.GeoDataFrame(self.event.contours, columns=["intensity", "geometry"], crs="EPSG:4326")
         footprints = replace(footprints, notes=self.notes + footprints.notes)
-        return LoadedInputs(self.inputs, catalogue, footprints, shift, self.credits, intensity, contours, self.area)
+        title = self.event.title if self.event and self.event.id else None
+        return LoadedInputs(
+            self.inputs, catalogue, footprints, shift, self.credits, intensity, contours, self.area, title
+        )
 
     @property
     def _has_own_footprints(self) -> bool:
@@ -320,6 +323,7 @@ class LoadedInputs:
     """Lines of equal `intensity`."""
     area: shapely.Geometry | None = None
     """What the run is limited to, in longitude and latitude."""
+    event_title: str | None = None
 
     @property
     def has_pre(self) -> bool:

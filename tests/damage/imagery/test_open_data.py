@@ -172,6 +172,7 @@ def test_from_an_event_to_a_ranking_and_again_offline(world, village, server, tm
     for name in ("pre.tif", "post.tif"):
         assert np.bincount(np.concatenate([each.sent for each in server.asked_for(name)]).astype(int)).max() == 1
     assert table["intensity"].between(7.9, 8.1).all()
+    assert table.attrs["settings"]["title"] == "M 7.1 - Test"
     assert [source["kind"] for source in table.attrs["sources"]] == ["event", "footprints", "imagery", "imagery"]
     server.fault = lambda request: 503
     asked = len(server.requests)
@@ -272,6 +273,19 @@ def test_find_prints_acquisitions_and_places(world, toprank):
     assert [each["id"] for each in find_imagery(event="us1test", area=found["places"][0]["area"]).acquisitions] == ["b"]
 
 
+def test_no_repeated_option_is_dropped(world, toprank):
+    east = [edge + shift for edge, shift in zip(world.area, (0.5, 0, 0.5, 0), strict=True)]
+    world.add("maxar", "a", "2030-06-11T08:00:01Z")
+    world.add("maxar", "b", "2030-06-12T08:00:01Z", bounds=east)
+    areas = [word for area in (world.area, east) for word in ("--area", ",".join(map(str, area)))]
+    found = json.loads(toprank("damage", "find", "--event", "us1test", *areas, "--json").stdout)
+    assert [(each["id"], round(each["area_percent"])) for each in found["acquisitions"]] == [("b", 50), ("a", 50)]
+    assert read_area([world.area, east]).equals(read_area(areas[1::2]))
+    done = toprank("damage", "rank", "--facilities", "schools.csv", "--facilities", "clinics.csv", "--out", "run")
+    assert done.returncode
+    assert "--facilities was given 2 times" in done.stderr
+
+
 def test_a_service_that_is_down_is_named_and_the_others_go_on(world, server):
     world.add("maxar", "a", "2030-06-11T08:00:01Z")
     for name in ("b", "c"):
@@ -310,7 +324,16 @@ def test_overture(world, load, server):
     size = (server.folder / "bucket/2030-05-20.0/type=building/part.parquet").stat().st_size
     assert sum(len(request.sent) for request in server.asked_for("type=building")) < size / 4
     server.fault = lambda request: 404 if "bucket/2030-05" in request.path else None
-    assert "2030-06-20.0 is from after the event" in load(buildings=None, date=QUAKE).notes
+    assert "they are missing" in load(buildings=None, date=QUAKE).notes
+    kept = world.buildings.geometry[0]
+    ruins = [
+        {"type": "way", "id": number, "tags": {"destroyed:building": "yes"}}
+        | {"geometry": [{"lon": x, "lat": y} for x, y in shape.exterior.coords]}
+        for number, shape in enumerate([kept, shapely.Point(world.area[:2]).buffer(5e-5)])
+    ]
+    server.routes["overpass/catalog.json"] = lambda request: {"elements": ruins}
+    assert load(buildings=None, date=QUAKE).inputs.footprints.ids.tolist() == [*world.buildings["id"], "way/1"]
+    assert 'way["building"]' not in parse_qs(server.asked_for("overpass")[-1].body.decode())["data"][0]
 
 
 def test_overpass_and_its_partial_answers(world, load, server):

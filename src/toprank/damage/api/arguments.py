@@ -11,6 +11,7 @@ import pandas as pd
 Paths = str | Path | Sequence[str | Path]
 Layer: TypeAlias = str | Path | gpd.GeoDataFrame
 Table: TypeAlias = str | Path | pd.DataFrame
+Area: TypeAlias = Layer | Sequence[float]
 Bands = str | Sequence[int | str]
 Options = TypeVar("Options", bound=Any)
 

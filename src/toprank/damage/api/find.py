@@ -47,7 +47,7 @@ def find_imagery(
     *,
     event: str | None = None,
     date: str | None = None,
-    area: "str | Path | gpd.GeoDataFrame | Sequence[float] | None" = None,
+    area: "str | Path | gpd.GeoDataFrame | Sequence[Any] | None" = None,
     catalog: str | Path | Sequence[str | Path] | None = None,
     progress: Progress = no_progress,
 ) -> FoundImagery:
@@ -59,7 +59,7 @@ def find_imagery(
         A USGS event id or page address.
     date : str, optional
         The time of the event in ISO 8601, in UTC unless it says otherwise. With `area`, in place of `event`.
-    area : (west, south, east, north) in degrees, path or GeoDataFrame, optional
+    area : (west, south, east, north) in degrees, path, GeoDataFrame or list of them, optional
         By default, all the ground that shook hard, which is then divided into `places`.
     catalog : path, URL or list of them, optional
         STAC catalogs, collections or APIs. By default, Vantor's, Maxar's and Planet's open data, and OpenAerialMap.

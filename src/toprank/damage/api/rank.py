@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from toprank.damage.api.arguments import Bands, Layer, Paths, Table, options_of
+from toprank.damage.api.arguments import Area, Bands, Layer, Paths, Table, options_of
 from toprank.damage.demo import write_town
 from toprank.damage.inputs import Inputs
 from toprank.damage.labels.files import LabelOptions
@@ -23,7 +23,7 @@ def rank_damage(
     labels: Table | Sequence[Table] | None = None,
     event: str | None = None,
     date: str | None = None,
-    area: Layer | Sequence[float] | None = None,
+    area: Area | Sequence[Area] | None = None,
     catalog: Paths | None = None,
     title: str | None = None,
     method: str | None = None,
@@ -74,12 +74,12 @@ def rank_damage(
         A USGS event id or page address. Open imagery is then found and fetched.
     date : str, optional
         The time of the event in ISO 8601, with `area`, in place of `event`.
-    area : (west, south, east, north) in degrees, path or GeoDataFrame, optional
+    area : (west, south, east, north) in degrees, path, GeoDataFrame or list of them, optional
         Rank only what lies here.
     catalog : path, URL or list of them, optional
         STAC catalogs, collections or APIs to search in place of the open-data services.
     title : str, optional
-        The report's title.
+        The report's title. By default it names the `event`.
     method : {"default", "cnn3d"}, optional
         "cnn3d" trains a 3D CNN on the labels. By default, the method of `model` if there is one.
     model : path, optional

@@ -13,9 +13,11 @@ from toprank.io.files import local_path
 
 
 def read_area(area: object, crs: str | None = None) -> shapely.Geometry | None:
-    """In longitude and latitude, from west, south, east and north, or from the polygons of a layer."""
+    """In longitude and latitude, from west, south, east and north, from the polygons of a layer, or from several."""
     if area is None:
         return None
+    if isinstance(area, list | tuple) and not all(map(_is_number, area)):
+        return shapely.union_all([read_area(each, crs) for each in area])
     if hasattr(area, "geometry") or (isinstance(area, str | Path) and local_path(area).exists()):
         return _polygons(area, crs)
     try:
@@ -32,6 +34,14 @@ def read_area(area: object, crs: str | None = None) -> shapely.Geometry | None:
             f"Got {area}."
         )
     return box(west, south, east, north)
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _polygons(area: Any, crs: str | None) -> shapely.Geometry:

@@ -149,7 +149,7 @@ class OutputWriter:
 
         given = {name: getattr(self.options, name) for name in ("districts", "facilities", "population")}
         inputs = {name: name_of(source, "a table") for name, source in given.items() if source is not None}
-        settings = {"title": self.options.title, "top": self.options.top}
+        settings = {"title": self.options.title or findings.loaded.event_title, "top": self.options.top}
         entries = {"inspection": inspection.counts, "cell_metres": cell_metres, "changes": changes and changes.summary}
         summary = summarise(findings, table, inputs, settings, entries, notes)
         return RunContents(
