@@ -44,10 +44,10 @@ PAN = """async () => {
 def rank(scene, run, label, change=lambda findings: findings, **options):
     write, written = OutputWriter.write, []
 
-    def timed(self, findings, folder):
+    def timed(self, findings, folder, progress):
         written.append(findings := change(findings))
         start, cpu = time.perf_counter(), time.process_time()
-        result = write(self, findings, folder)
+        result = write(self, findings, folder, progress)
         size = (folder / "report.html").stat().st_size
         print(
             f"{label}: {len(result.buildings):,} buildings written in {time.perf_counter() - start:.1f} s "

@@ -15,6 +15,6 @@ def before_writing(monkeypatch):
     write = OutputWriter.write
 
     def install(change):
-        monkeypatch.setattr(OutputWriter, "write", lambda self, findings, folder: write(self, change(findings), folder))
+        monkeypatch.setattr(OutputWriter, "write", lambda self, findings, *rest: write(self, change(findings), *rest))
 
     return install

@@ -10,6 +10,7 @@ from toprank.damage.outputs.attributes import names_and_addresses
 from toprank.damage.outputs.inspection import MAX_IN_GROUP, Inspection
 from toprank.damage.outputs.map_classes import classify, legend
 from toprank.damage.outputs.plus_codes import plus_codes
+from toprank.damage.outputs.sheet_maps import sheet_frames
 
 
 def house(x, y=0, side=20):
@@ -39,6 +40,20 @@ def test_overlapping_footprints_and_adjoining_collapses_are_one_visit():
     assert sites(inspect(shapes))[:4] == [[0, 1, 2], [3, 4], [5], [6]]
     assert sites(inspect(shapes, quiet=True))[:3] == [[0, 1], [2], [3, 4]]
     assert inspect(shapes).visits.iloc[0][["footprints", "other_ids"]].tolist() == [3, "b1 | b2"]
+
+
+def test_bare_points_on_one_ruin_are_one_visit():
+    shapes = [shapely.Point(0, 0), shapely.Point(9, 0), shapely.Point(30, 0), house(46, -10), shapely.Point(200, 0)]
+    assert sites(inspect(shapes))[:2] == [[0, 1, 2, 3], [4]]
+    assert sites(inspect(shapes, quiet=True))[:2] == [[0], [1]]
+
+
+def test_towns_far_apart_get_a_printed_map_each():
+    town = np.random.default_rng(0).uniform(0, 3000, (20, 2))
+    assert len(sheet_frames(town)) == 1
+    towns = [town + offset for offset in ([0, 0], [50_000, 0], [50_000, 30_000])]
+    frames = [shapely.box(*frame) for frame in sheet_frames(np.concatenate(towns))]
+    assert [[frame.contains(shapely.MultiPoint(each)) for each in towns] for frame in frames] == np.eye(3).tolist()
 
 
 def test_a_terrace_is_cut_into_sites_and_standing_houses_are_not_joined():

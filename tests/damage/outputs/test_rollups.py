@@ -86,7 +86,7 @@ def test_people_are_shared_by_area_and_facilities_are_listed_without_changing_a_
         ["hospital", "", ids[-1]],
         ["hospital", "Tent", ""],
     ]
-    assert result.inspection_list.read_text(encoding="utf-8").count("4 of 5 are in the top") == 1
+    assert result.inspection_list.read_text(encoding="utf-8").count("4 of 5.") == 1
 
 
 @pytest.mark.parametrize(

@@ -176,5 +176,5 @@ def sentences(count: dict[str, Any]) -> list[str]:
     }
     if not any(unknown.values()):
         return [first]
-    allowed = " and ".join(phrase for phrase, buildings in unknown.items() if buildings)
+    allowed = ", and ".join(phrase for phrase, buildings in unknown.items() if buildings)
     return [first, f"Allowing for {allowed}, the range is {widest['low']:,} to {widest['high']:,}."]

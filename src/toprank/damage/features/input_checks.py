@@ -38,12 +38,17 @@ def require_some_seen(status: pd.Series, failures: set[str]) -> None:
         raise InputError(f"The post imagery shows none of the buildings ({reasons}).{files} Check it and its masks.")
 
 
+def spoken_area(square_metres: float) -> str:
+    hectares = square_metres / _HECTARE
+    return f"{hectares / 100:,.1f} km²" if hectares >= 99.5 else f"{hectares:.2g} hectares"
+
+
 def uncovered_notes(uncovered: shapely.Geometry, analysed: shapely.Geometry) -> list[str]:
     if uncovered.area < max(_ALARMING_SHARE * analysed.area, _HECTARE):
         return []
     return [
-        f"About {uncovered.area / _HECTARE:,.0f} hectares look built up but have no footprints, so nothing there is in "
-        "the list. The map shows where. Add footprints, or rank with --buildings grid."
+        f"About {spoken_area(uncovered.area)} of built-up ground has no footprints, so nothing there is in the list. "
+        "The map shows it hatched. Add footprints, or rank with --buildings grid."
     ]
 
 

@@ -9,6 +9,7 @@ import geopandas as gpd
 import numpy as np
 
 from toprank.damage.audit.count import sentences
+from toprank.damage.features.input_checks import spoken_area
 from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.outputs import changes
 from toprank.damage.outputs.contents import RunContents
@@ -122,8 +123,7 @@ class Briefing:
             why = "; ".join(f"{status}: {count:,}" for status, count in reasons.items())
             text = f"{self.units(reasons.sum())} could not be assessed ({why}). Any of these may have collapsed."
         if square_metres := summary["uncovered_m2"]:
-            size = f"{square_metres / 1e6:,.1f} km²" if square_metres >= 1e6 else f"{square_metres / 1e4:,.1f} hectares"
-            text += f" About {size} of built-up ground has no footprints, and was not assessed."
+            text += f" About {spoken_area(square_metres)} of built-up ground has no footprints, and was not assessed."
         return text
 
     @property
@@ -143,7 +143,10 @@ class Briefing:
             return f"{_share_destroyed(top, top['k'])}, when tested on labels that the model had not seen."
         if summary["audit"] and summary["audit"]["top"]:
             first = summary["audit"]["top"][0]
-            return f"{_share_destroyed(first['precision'], first['buildings'])}, by a random audit."
+            when = spoken_date(summary["audit"]["drawn"])
+            return (
+                f"{_share_destroyed(first['precision'], first['buildings'])}, by a random audit of the list of {when}."
+            )
         if summary["metrics"] and (held_out := self.contents.findings.ranking.held_out) is not None:
             # Labels for a sample cannot speak of the list's own top, but they can of theirs.
             tested = np.flatnonzero(~np.isnan(held_out))

@@ -24,6 +24,8 @@ _COLUMNS = ["id", "rank", "score", "label", "status", "longitude", "latitude", "
 _MIN_OVERLAP = 0.5
 """Of the smaller footprint for one visit, and of both for one building."""
 _MAX_GAP_METRES = 3
+_POINT_RADIUS = 6 / PIXEL_SIZE
+"""In pixels, of the house that a bare point stands for."""
 _SITE_RADIUS_METRES = 75
 """A fallen quarter is cut into sites that one team can walk, and one picture can show."""
 _CANDIDATES_PER_VISIT = 3
@@ -113,7 +115,8 @@ class _Sites:
         self._taken = np.zeros(len(groups), bool)
         shapes, gap = footprints.shapes, _MAX_GAP_METRES / PIXEL_SIZE
         candidates = candidates[np.isfinite(self._centres[candidates]).all(axis=1)]
-        reach = shapely.box(*(shapely.bounds(shapes[candidates]) + gap * np.array([-1, -1, 1, 1])).T)
+        margins = gap + _radii(shapes[candidates]) + _radii(shapes).max()
+        reach = shapely.box(*(shapely.bounds(shapes[candidates]) + margins[:, None] * [-1, -1, 1, 1]).T)
         index, second = shapely.STRtree(shapes).query(reach)
         first = candidates[index]
         first, second = first[first != second], second[first != second]
@@ -121,7 +124,8 @@ class _Sites:
         self._twins = first[of_larger >= _MIN_OVERLAP], second[of_larger >= _MIN_OVERLAP]
         together = groups[first] == groups[second]
         adjoining = together & collapsed[first] & collapsed[second]
-        adjoining[adjoining] = shapely.dwithin(shapes[first[adjoining]], shapes[second[adjoining]], gap)
+        one, other = shapes[first[adjoining]], shapes[second[adjoining]]
+        adjoining[adjoining] = shapely.dwithin(one, other, gap + _radii(one) + _radii(other))
         self._adjoining = _neighbours(first, second, adjoining)
         self._overlapping = _neighbours(first, second, together & (of_smaller >= _MIN_OVERLAP))
 
@@ -150,6 +154,10 @@ class _Sites:
         if free:
             self._taken[free] = True
         return free
+
+
+def _radii(shapes: NDArray[np.object_]) -> NDArray[np.float64]:
+    return np.where(shapely.get_dimensions(shapes) == 0, _POINT_RADIUS, 0)
 
 
 def _overlaps(first: NDArray[np.object_], second: NDArray[np.object_], gap: float) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from toprank.damage.imagery.grid import PIXEL_SIZE
@@ -14,6 +15,7 @@ from toprank.damage.outputs.map_classes import TOP_QUARTER, band_ends, legend
 from toprank.damage.outputs.map_data import MapData
 from toprank.damage.outputs.map_imagery import overview_patch, within_bytes
 from toprank.damage.outputs.report_map import embedded_buildings, overlays, sharp_patches
+from toprank.damage.outputs.sheet_maps import sheet_frames
 from toprank.damage.outputs.table import records
 from toprank.html import json_text, render
 
@@ -55,14 +57,25 @@ def write_report(contents: RunContents, path: Path) -> None:
 
 
 def write_printed_list(contents: RunContents, path: Path) -> None:
-    top = contents.summary["settings"]["top"]
+    data, (overview, *patches) = MapData(contents.findings.features), contents.imagery.patches
+    shared = _shared(contents, data, dict.fromkeys(_MAX_CARDS, contents.summary["settings"]["top"]))
+    visits = shared["to_inspect"] + shared["confirmed"]
+    points = np.reshape([(visit["x"], visit["y"]) for visit in visits if visit["x"] is not None], (-1, 2))
+    if (side := _locator_side(contents.imagery.step)) < _locator_side(overview.step):
+        sharper = [{"uri": patch.uri, "box": data.box(patch.box)} for patch in patches if patch.role == "post"]
+        shared |= {"sharper": sharper, "locator_side": side}
     page = render(
         "toprank.damage.outputs",
         "inspection.html",
-        **_shared(contents, MapData(contents.findings.features), dict.fromkeys(_MAX_CARDS, top)),
+        **shared,
+        sheets=sheet_frames(points),
         unseen=_rows(contents.inspection.group(NOT_ASSESSED).head(_MAX_UNSEEN)),
     )
     path.write_text(page, encoding="utf-8")
+
+
+def _locator_side(step: int) -> float:
+    return max(_LOCATOR_METRES / PIXEL_SIZE, _MIN_LOCATOR_PIXELS * step)
 
 
 def _shared(contents: RunContents, data: MapData, most: dict[str, int]) -> dict[str, Any]:
@@ -87,7 +100,8 @@ def _shared(contents: RunContents, data: MapData, most: dict[str, int]) -> dict[
         "confirmed": cards[CONFIRMED],
         "facilities": {"rows": records(urgent.head(_MAX_FACILITIES)), "urgent": len(urgent), "all": len(facilities)},
         "overview": {"uri": overview.uri, "box": data.box(overview.box)},
-        "locator_side": max(_LOCATOR_METRES / PIXEL_SIZE, _MIN_LOCATOR_PIXELS * overview.step),
+        "sharper": [],
+        "locator_side": _locator_side(overview.step),
         "pixel_size": PIXEL_SIZE,
     }
 

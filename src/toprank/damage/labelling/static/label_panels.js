@@ -52,12 +52,12 @@ function drawTeam({ agreement, disputed }, onChoose) {
   $("#disputed").replaceChildren(...(links.length ? ["To settle:", ...links] : []));
 }
 
-function drawEmpty({ audit }, auditing) {
+function drawEmpty({ audit, count }, auditing) {
   const elsewhere = auditing && audit;
   $("#take-over").hidden = !elsewhere;
   $("#empty p").textContent = elsewhere
     ? `What is left of the audit (${audit.left}) is open in other tabs.`
-    : auditing ? "No audit is under way." : "Nothing is left to suggest.";
+    : auditing ? `No audit is under way. ${count ? "The count is below." : "Draw one below."}` : "Nothing is left to suggest.";
 }
 
 function drawAudit({ audit, count, top, not_audited: notAudited }) {

@@ -108,7 +108,7 @@ function addOverlays() {
   const ramp = { width: "40px", background: `linear-gradient(to right, ${grid.shading.map(([, shade]) => shade)})` };
   map.addOverlay(`By area: 0 to ${thousands(grid.shading.at(-1)[0])} ${grid.meaning}`, L.layerGroup(shaded), ramp, false);
 
-  const hatched = { color: "#222", weight: 1, fill: true, fillColor: "url(#map-hatching)", fillOpacity: 0.55 };
+  const hatched = { color: "#fff", weight: 1.5, dashArray: "3 3", fill: true, fillColor: "url(#map-hatching)", fillOpacity: 0.55 };
   const unseen = overlays.notAssessed.filter((rings) => rings.length).map((rings) => outline(rings, hatched));
   if (unseen.length) map.addOverlay("Ground not assessed", L.layerGroup(unseen), { background: "repeating-linear-gradient(135deg, #222 0 2px, #fff 2px 4px)" });
   if (overlays.newGround.length) map.addOverlay("New ground", outline(overlays.newGround, { color: "#5bffb0", weight: 2.5 }), { border: "3px solid #5bffb0" });
