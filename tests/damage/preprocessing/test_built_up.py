@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import geopandas as gpd
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
 from toprank import ToprankError
+from toprank.damage.features import BuildingFeatures
+from toprank.damage.ranking.scorer import Scorer
 
 
 def landscape(colour, contrast, blur, seed=0):
@@ -34,6 +38,26 @@ def test_cells_cover_the_town_alone_and_its_ruins_come_first(village, tmp_path, 
     assert (cells.head(10).distance(ruins) < 5).all()
 
 
+def test_a_cell_on_open_ground_ranks_below_the_same_cell_in_a_town(village, tmp_path):
+    table = village.rank(pre=None, buildings="grid", out=tmp_path)
+    features = BuildingFeatures.open(tmp_path)
+    best = features.buildings["id"] == table.index[0]
+
+    def cells_above(density):
+        buildings = features.buildings.assign(built_up=features.buildings["built_up"].mask(best, density))
+        scores = Scorer(replace(features, buildings=buildings)).unsupervised
+        return (scores > scores[best]).sum()
+
+    assert cells_above(table["built_up"].max()) == 0
+    assert cells_above(0) > 10
+
+
+def test_dark_roofs_are_built_up_ground(village, tmp_path):
+    dark = np.concatenate([village.post, village.post // 10 * 7], axis=2)
+    table = village.rank(pre=None, post=village.write(tmp_path / "post.tif", dark), buildings="grid")
+    assert (village.buildings.translate(384).distance(gpd.GeoSeries(table["geometry"]).union_all()) < 5).mean() > 0.8
+
+
 def test_a_scene_with_no_town_is_refused(village, tmp_path):
     with pytest.raises(ToprankError, match="No built-up ground"):
         village.rank(pre=None, post=village.write(tmp_path / "a.tif", NOT_BUILT["fields"]), buildings="grid")
@@ -42,5 +66,5 @@ def test_a_scene_with_no_town_is_refused(village, tmp_path):
 def test_built_up_ground_with_no_footprints_is_reported(village):
     table = village.rank(buildings=village.buildings[village.column.to_numpy() < 250])
     assert table.attrs["uncovered_m2"] > 10_000
-    assert any("have no footprints" in note for note in table.attrs["notes"])
+    assert any("has no footprints" in note for note in table.attrs["notes"])
     assert village.clean.attrs["uncovered_m2"] == 0

@@ -40,7 +40,8 @@ class BuildingFeatures:
     folder: Path
     scene: Scene
     buildings: pd.DataFrame
-    """For each row of the input: id, longitude, latitude, status, and the `pre` and `post` acquisitions used, or -1."""
+    """For each row of the input: id, longitude, latitude, status, and the `pre` and `post` acquisitions used, or -1.
+    Cells also have their `DENSITY`."""
     footprints: PixelFootprints
     parts: Parts
     """Those that lie in the imagery, in the order of the store."""

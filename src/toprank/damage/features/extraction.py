@@ -21,6 +21,7 @@ from toprank.damage.imagery.grid import CELL, PIXEL_SIZE
 from toprank.damage.imagery.reader import PixelQuality
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.inputs import LoadedInputs
+from toprank.damage.preprocessing.built_up import DENSITY
 from toprank.damage.preprocessing.coarse_offsets import MAX_OFFSET, Offsets
 from toprank.damage.preprocessing.coregistration import shifts_at
 from toprank.damage.workspace import Workspace
@@ -63,6 +64,8 @@ def extract(loaded: LoadedInputs, workspace: Workspace, progress: Progress, stag
     buildings.insert(0, "id", loaded.footprints.ids)
     buildings.insert(1, "longitude", degrees[:, 0])
     buildings.insert(2, "latitude", degrees[:, 1])
+    if loaded.inputs.ranks_cells:
+        buildings[DENSITY] = loaded.footprints.table[DENSITY]
     uncovered = _within_area(uncovered, loaded)
     notes, alarms = input_checks.review(offsets, (east, north), parts, observations, passes.failures)
     notes += input_checks.uncovered_notes(uncovered, analysed_area)

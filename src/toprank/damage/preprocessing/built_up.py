@@ -20,14 +20,17 @@ from toprank.errors import InputError
 from toprank.progress import Progress
 
 CELL_METRES = 20
+DENSITY = "built_up"
+"""The column of the cells that says how densely built their surroundings are."""
 STEP = 4
 """The grid pixels in each pixel that is looked at."""
 BUILT_UP, DENSELY_BUILT_UP = 5, 7
 """Of `corner_strength`."""
 
 _SQUARE, _MARGIN = 2048, 64
-_BLACK, _WHITE, _DARKEST_ROOF = 25, 215, 93
-"""Of normalised imagery. Contrast among darker pixels is that of tree crowns and their shadows."""
+_BLACK, _WHITE = 25, 215
+_DARK_ROOF, _BRIGHT_ROOF = 60, 93
+"""Of normalised imagery. Between the two lie slate and tiles in haze, but also tree crowns and their shadows."""
 _CELL_PIXELS = round(CELL_METRES / PIXEL_SIZE / STEP)
 _GREEN_PENALTY, _WATER = 1.5, 8
 _SAMPLED_SQUARES = 12
@@ -35,12 +38,12 @@ _MIN_RANGE = 0.6
 """Of the brightest value. Without it, the faint texture of a scene that is all farmland would pass for roofs."""
 
 
-def corner_strength(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+def corner_strength(picture: NDArray[np.uint8], darkest: int = _BRIGHT_ROOF) -> NDArray[np.float32]:
     """From normalised RGBA at `STEP`: the weaker axis of the structure tensor, in grey levels, averaged over a cell."""
     red, green, blue = np.moveaxis(picture[..., :3], -1, 0).astype(np.float32)
     grey = (red + blue) / 2
     # Normalisation makes the ground around buildings a little warm, with green halfway between the other two.
-    grey = np.maximum(grey - _GREEN_PENALTY * np.maximum(green - grey, 0), _DARKEST_ROOF)
+    grey = np.maximum(grey - _GREEN_PENALTY * np.maximum(green - grey, 0), darkest)
     shown = picture[..., 3] > 0
     down, across = np.gradient(grey)
     inside = True if shown.all() else scipy.ndimage.minimum_filter(shown, 5)
@@ -54,12 +57,12 @@ def corner_strength(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 
 def built_up_cells(scene: Scene, workspace: Workspace, scheduler: str | None, progress: Progress) -> gpd.GeoDataFrame:
-    """Square cells that stand in for footprints, each named for its south-west corner."""
+    """Square cells that stand in for footprints, each named for its south-west corner, with its `DENSITY`."""
     squares = squares_of(scene, "post")
     scene = replace(scene, acquisitions=tuple(_stretched(scene, each) for each in scene.acquisitions))
     with open_workers(scheduler) as workers:
         results = checkpointed_map(
-            workspace.entry("cells", scene.to_json()),
+            workspace.entry("built-up", scene.to_json()),
             "Finding built-up ground",
             _find_cells,
             lambda number: _CellJob(scene.within(squares[number].grown(_MARGIN)), squares[number]),
@@ -67,13 +70,15 @@ def built_up_cells(scene: Scene, workspace: Workspace, scheduler: str | None, pr
             workers,
             progress,
         )
-        east, north = np.unique(np.concatenate([result["corners"] for _, result in results]), axis=0).T
+        found = [result for _, result in sorted(results)]
+    corners, first = np.unique(np.concatenate([each["corners"] for each in found]), axis=0, return_index=True)
+    east, north = corners.T
     if not len(east):
         raise InputError("No built-up ground was found in the imagery. Check it, or give `buildings` a file.")
     cells = shapely.box(east, north, east + CELL_METRES, north + CELL_METRES)
-    return gpd.GeoDataFrame(
-        {"id": [f"E{x}N{y}" for x, y in zip(east, north, strict=True)]}, geometry=cells, crs=scene.grid.crs
-    )
+    ids = [f"E{x}N{y}" for x, y in zip(east, north, strict=True)]
+    density = np.concatenate([each["density"] for each in found])[first].astype(float).round(1)
+    return gpd.GeoDataFrame({"id": ids, DENSITY: density}, geometry=cells, crs=scene.grid.crs)
 
 
 def squares_of(scene: Scene, role: Role) -> list[Box]:
@@ -100,10 +105,22 @@ def _find_cells(job: _CellJob) -> dict[str, NDArray[Any]]:
         pre, post = (
             read_mosaic(reader, job.scene, role, box.shrunk(STEP), keep_highlights=False) for role in get_args(Role)
         )
-    before, after = corner_strength(pre)[*middles], corner_strength(post)[*middles]
-    is_new = scipy.ndimage.binary_opening(after > DENSELY_BUILT_UP, np.ones((3, 3)))
+    # A cell too many only ranks low, but one too few is never looked at.
+    before, after = (corner_strength(each, _DARK_ROOF)[*middles] for each in (pre, post))
+    density = np.where(pre[*middles, 3] > 0, _density(pre)[*middles], _density(post)[*middles])
+    is_new = scipy.ndimage.binary_opening(corner_strength(post)[*middles] > DENSELY_BUILT_UP, np.ones((3, 3)))
     built = np.where(pre[*middles, 3] > 0, (before > BUILT_UP) | is_new, after > BUILT_UP) & (post[*middles, 3] > 0)
-    return {"corners": corners[1:-1, 1:-1][built[1:-1, 1:-1]], "failures": reader.failures}
+    built[[0, -1]] = built[:, [0, -1]] = False
+    return {"corners": corners[built], "density": density[built], "failures": reader.failures}
+
+
+def _density(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """The mean `corner_strength` of a cell and its eight neighbours, as far as the picture shows them."""
+    shown = (picture[..., 3] > 0).astype(np.float32)
+    total, share = (
+        scipy.ndimage.uniform_filter(each * shown, 3 * _CELL_PIXELS) for each in (corner_strength(picture), shown)
+    )
+    return np.asarray(total / np.maximum(share, 0.1))
 
 
 def _stretched(scene: Scene, acquisition: Acquisition) -> Acquisition:

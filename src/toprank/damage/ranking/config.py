@@ -18,6 +18,8 @@ class RankingConfig:
     change_in_score: float = 0.4
     neighbours_in_score: float = 0.2
     """Collapses cluster, and rubble spills over."""
+    open_ground_discount: float = 1
+    """For cells. Gravel and scrub look like rubble, but have few buildings around."""
 
     alpha: float = 400
     kernel_alpha: float = 0.02

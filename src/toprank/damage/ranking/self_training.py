@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprank.damage.features.pooling import POST, PRE, STAGES, Floats, cosines, responses
+from toprank.damage.preprocessing.built_up import DENSITY
 from toprank.damage.ranking.config import RankingConfig
 from toprank.damage.ranking.feature_matrix import FeatureMatrix, standard
 from toprank.rankers import ranksvm_coef
 
 _MIN_PSEUDO_POSITIVES = 10
+_TOWN_DENSITY = 0.5
+"""In standard deviations above the mean of the cells."""
 _MIN_MEMBERS = 4 * _MIN_PSEUDO_POSITIVES
 
 
@@ -34,7 +37,8 @@ def self_train(matrix: FeatureMatrix, config: RankingConfig, known: Floats | Non
     change = _change(matrix) if matrix.paired else None
     changed = np.float32(0) if change is None else change
     weights = np.array([1, -config.pre_discount], np.float32)[: rubble.shape[1]]
-    score = teacher = standard(changed + config.rubble_in_teacher * standard(rubble @ weights))
+    discount = config.open_ground_discount * _openness(matrix)
+    score = teacher = standard(changed + config.rubble_in_teacher * (standard(rubble @ weights) - discount))
     if known is not None:
         teacher = np.where(np.isnan(known), teacher, known)
     if len(matrix) >= _MIN_MEMBERS:
@@ -42,8 +46,20 @@ def self_train(matrix: FeatureMatrix, config: RankingConfig, known: Floats | Non
         positive = np.zeros(len(matrix.sample), bool)
         positive[np.argsort(-teacher[matrix.sample], kind="stable")[:count]] = True
         learned = ranksvm_coef(matrix.standardised(matrix.sample)[:, POST], positive, config.self_training_alpha)
-        score = standard(standard(_cosines_with(matrix, learned) @ weights) + config.change_in_score * changed)
+        score = (
+            standard(standard(_cosines_with(matrix, learned) @ weights) + config.change_in_score * changed) - discount
+        )
     return SelfTraining(standard(score + config.neighbours_in_score * matrix.nearby(score)), change, rubble)
+
+
+def _openness(matrix: FeatureMatrix) -> Floats:
+    """How far a cell's surroundings are less built up than a town's. It is 0 for buildings."""
+    features = matrix.features
+    if DENSITY not in features.buildings:
+        return np.zeros(len(matrix), np.float32)
+    return np.maximum(
+        _TOWN_DENSITY - standard(features.buildings[DENSITY].to_numpy()[features.parts.building[matrix.parts]]), 0
+    )
 
 
 def _cosines_with(matrix: FeatureMatrix, direction: NDArray[np.floating]) -> Floats:
