@@ -1,33 +1,42 @@
-"""Every command and public function, on a small input, a usual one and ten times that. Prints Markdown rows.
+"""Every command, public function and page, on a small input, a usual one and ten times that. Prints Markdown rows.
 
     python benchmarks/interfaces.py SCENE TABLE WORK [JOB ...] [--sizes small usual large]
 
 SCENE holds pre.tif, post.tif, buildings.geojson and truth.csv. TABLE is an svmlight file. A cell is the wall time of
-the command, then that of its function in a process that has already called it once.
+the command, then that of its function in a process that has already called it once. A page's is the time
+until headless Chromium has drawn it, from the start of its command if one serves it.
 """
 
 import argparse
 import asyncio
+import json
+import os
 import shutil
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import geopandas as gpd
-import httpx2
 import numpy as np
 import pandas as pd
 from damage_speed import COMMAND, repeat
 from designs_collect import slow_sites
+from open_data import Link, publish
+from outputs import DRAWN
+from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import scale
 
 import toprank
-from toprank import OneVsRestRanker, RankerCV, RankSVM, TopPush, metrics
+from toprank import OneVsRestRanker, PairwiseRanker, RankerCV, RankSVM, TopPush, metrics
 from toprank.designs.demo import write_logos
+from toprank.rankers import ranksvm_coef
 
 SIZES = {"small": 0.1, "usual": 1, "large": 10}
-USUAL_LOGOS, USUAL_SCORED, USUAL_SITES = 3500, 100, 300
+USUAL_LOGOS, USUAL_SCORED, USUAL_SITES, USUAL_ITEMS = 3500, 100, 300, 500
 LONG_SECONDS = 45
 """A job that takes longer is run only as a command, whose start-up no longer counts."""
 
@@ -61,6 +70,28 @@ both.called = set()
 
 def afresh(words, function, *arguments, out, **options):
     return both(words, function, *arguments, before=lambda: shutil.rmtree(out, ignore_errors=True), out=out, **options)
+
+
+@contextmanager
+def browser_page():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+
+def opened(path, drawn="true"):
+    with browser_page() as page:
+        return [seconds(lambda: (page.goto(path.resolve().as_uri()), page.wait_for_function(drawn)))]
+
+
+def served(words, run, drawn):
+    with browser_page() as page:
+        start, command = time.perf_counter(), command_line(f"damage {words} --no-browser", [run], {"port": 0})
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            page.goto(server.stdout.readline().split()[-1])
+            page.wait_for_function(f"() => {drawn}")
+            waited = time.perf_counter() - start
+            server.terminate()
+    return [waited]
 
 
 class Jobs:
@@ -118,6 +149,29 @@ class Jobs:
         toprank.rank_damage(**self._town(), labels=self._labels, save_model=model, out=self._run)
         return both("damage rank", toprank.rank_damage, **self._town(), model=model, out=self._run)
 
+    def find(self):
+        """In a catalog on loopback, at 50 ms a request, with nothing cached."""
+        folder, cache = self._work / "catalog", self._work / "cache"
+        folder.mkdir(exist_ok=True)
+        publish(self._scene, folder, round(self._share * USUAL_ITEMS))
+        area = ",".join(map(str, json.loads((folder / "post_00.json").read_bytes())["bbox"]))
+        with Link(folder) as link, mock.patch.dict(os.environ, TOPRANK_CACHE=str(cache)):
+            threading.Thread(target=link.serve_forever, daemon=True).start()
+            where = {"date": "2023-02-06", "area": area, "catalog": f"http://127.0.0.1:{link.server_port}/catalog.json"}
+            times = both("damage find", toprank.find_imagery, before=lambda: shutil.rmtree(cache, True), **where)
+            link.shutdown()
+        return times
+
+    def report_page(self):
+        self._unlabelled()
+        return opened(self._run / "report.html", DRAWN)
+
+    def inspection_page(self):
+        return opened(self._run / "inspection.html")
+
+    def view(self):
+        return served("view", self._run, DRAWN)
+
     def suggest(self):
         self._unlabelled()
         return both("damage suggest", toprank.suggest_labels, self._run)
@@ -133,14 +187,18 @@ class Jobs:
         toprank.import_labels(self._run, self._labels)
         return both("damage export-labels", toprank.export_labels, self._run, self._work / "exported.gpkg")
 
+    def list_imports(self):
+        return both("damage list-imports", toprank.list_imports, self._run)
+
+    def withdraw_labels(self):
+        def imported():
+            toprank.import_labels(self._run, self._labels, labeller="team")
+
+        return both("damage withdraw-labels", toprank.withdraw_labels, self._run, labeller="team", before=imported)
+
     def label(self):
-        """Until the server sends the page."""
         self._unlabelled()
-        command = command_line("damage label --no-browser", [self._run], {"port": 0})
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            waited = seconds(lambda: httpx2.get(server.stdout.readline().split()[-1], trust_env=False))
-            server.terminate()
-        return [waited]
+        return served("label", self._run, "!document.querySelector('#building').hidden")
 
     def cnn3d(self):
         options = self._town() | {"labels": self._labels, "method": "cnn3d"}
@@ -150,14 +208,27 @@ class Jobs:
         options = self._town() | {"labels": self._labels}
         return afresh("damage compare", toprank.compare_damage, **options, out=self._work / "compare")
 
+    def comparison_page(self):
+        return opened(self._work / "compare" / "comparison.html")
+
     def analyze(self):
         return afresh("designs analyze", toprank.analyze_designs, self._logos(), out=self._work / "designs")
+
+    def designs_page(self):
+        return opened(self._work / "designs" / "report.html")
 
     def score(self):
         if not (self._work / "designs").exists():
             toprank.analyze_designs(self._logos(), self._work / "designs")
         new = write_logos(self._work / "new", round(self._share * USUAL_SCORED / 5), seed=2).parent
         return both("designs score", toprank.score_designs, self._work / "designs", sorted(new.rglob("*.png")))
+
+    def score_with_page(self):
+        logos, page = sorted((self._work / "new").rglob("*.png")), self._work / "scores.html"
+        return both("designs score", toprank.score_designs, self._work / "designs", logos, out=page)
+
+    def score_page(self):
+        return opened(self._work / "scores.html")
 
     def collect(self):
         async def against_servers():
@@ -189,6 +260,16 @@ class Jobs:
     def toppush_rbf(self):
         return self._fit(TopPush(kernel="rbf"))
 
+    def pairwise(self):
+        """Three grades, in queries of about 20 rows."""
+        X, y = self._rows()
+        grades, qid, model = y + (X[:, 0] > 0).astype(int), np.arange(len(y)) // 20, PairwiseRanker()
+        model.fit(X[:500], grades[:500], qid=qid[:500])
+        return [seconds(model.fit, X, grades, qid=qid), seconds(model.predict, X)]
+
+    def plain_ranksvm(self):
+        return [seconds(ranksvm_coef, *self._rows())]
+
     def one_vs_rest(self):
         return self._fit(OneVsRestRanker(RankSVM()), classes=True)
 
@@ -200,6 +281,8 @@ class Jobs:
         plain = (metrics.roc_auc, metrics.auc_interval, metrics.average_precision, metrics.above_all_negatives)
         times = [seconds(metric, y, X[:, 0]) for metric in plain]
         times += [seconds(metric, y, X[:, 0], 100) for metric in (metrics.precision_at_k, metrics.recall_at_k)]
+        by_query = (metrics.ndcg_at_k, metrics.mean_average_precision, metrics.pairwise_accuracy)
+        times += [seconds(metric, y, X[:, 0], qid=np.arange(len(y)) // 20) for metric in by_query]
         return [sum(times)]
 
 

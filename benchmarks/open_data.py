@@ -77,7 +77,7 @@ def write_item(folder, name, bounds, taken):
     (folder / f"{name}.json").write_text(json.dumps(item | {"assets": {"visual": {"href": f"./{name}.tif"}}}))
 
 
-def publish(scene, folder):
+def publish(scene, folder, items=ITEMS):
     for side, taken in TIMES.items():
         with rasterio.open(scene / f"{side}.tif") as image:
             width, height = -(-image.width // 2), -(-image.height // 2)
@@ -89,10 +89,10 @@ def publish(scene, folder):
                     tile.write(image.read((1, 2, 3), window=window))
                 bounds = warp.transform_bounds(image.crs, "EPSG:4326", *image.window_bounds(window))
                 write_item(folder, f"{side}_{row}{column}", bounds, taken)
-    for number in range(ITEMS - 8):
+    for number in range(items - 8):
         west, south = bounds[0] + 0.2 + number % 50 * 0.05, bounds[1] + number // 50 * 0.05
         write_item(folder, f"other{number % 60}_{number}", (west, south, west + 0.05, south + 0.05), TIMES["post"])
-    links = [{"rel": "item", "href": f"./{path.name}"} for path in folder.glob("*.json")]
+    links = [{"rel": "item", "href": f"./{path.name}"} for path in folder.glob("*_*.json")]
     (folder / "catalog.json").write_text(json.dumps({"type": "Catalog", "stac_version": "1.0.0", "links": links}))
 
 

@@ -57,9 +57,8 @@ def _openness(matrix: FeatureMatrix) -> Floats:
     features = matrix.features
     if DENSITY not in features.buildings:
         return np.zeros(len(matrix), np.float32)
-    return np.maximum(
-        _TOWN_DENSITY - standard(features.buildings[DENSITY].to_numpy()[features.parts.building[matrix.parts]]), 0
-    )
+    density = standard(features.buildings[DENSITY].to_numpy()[features.parts.building[matrix.parts]])
+    return np.asarray(np.maximum(_TOWN_DENSITY - density, 0))
 
 
 def _cosines_with(matrix: FeatureMatrix, direction: NDArray[np.floating]) -> Floats:
