@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from toprank.damage.api.compare import compare_damage as compare_damage
     from toprank.damage.api.find import find_imagery as find_imagery
+    from toprank.damage.api.imports import list_imports as list_imports
+    from toprank.damage.api.imports import withdraw_labels as withdraw_labels
     from toprank.damage.api.labelling import draw_audit as draw_audit
     from toprank.damage.api.labelling import export_labels as export_labels
     from toprank.damage.api.labelling import import_labels as import_labels
-    from toprank.damage.api.labelling import list_imports as list_imports
     from toprank.damage.api.labelling import serve_labelling as serve_labelling
     from toprank.damage.api.labelling import suggest_labels as suggest_labels
-    from toprank.damage.api.labelling import withdraw_labels as withdraw_labels
     from toprank.damage.api.rank import demo_damage as demo_damage
     from toprank.damage.api.rank import rank_damage as rank_damage
     from toprank.damage.api.view import view_damage as view_damage
@@ -41,11 +41,10 @@ _EXPORTS = {
         "draw_audit",
         "export_labels",
         "import_labels",
-        "list_imports",
         "serve_labelling",
         "suggest_labels",
-        "withdraw_labels",
     ],
+    "damage.api.imports": ["list_imports", "withdraw_labels"],
     "errors": ["ToprankError"],
     "rankers": ["OneVsRestRanker", "PairwiseRanker", "RankerCV", "RankSVM", "TopPush", "ZeroOptimumError"],
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from toprank.damage.api.labelling import export_labels, list_imports, withdraw_labels
+from toprank import export_labels, list_imports, withdraw_labels
 from toprank.damage.labels.store import FORMAT_VERSION, LabelStore
 
 

@@ -126,9 +126,9 @@ def import_labels(
 @app.command()
 def list_imports(run: Run) -> None:
     """List the files of labels imported into RUN."""
-    from toprank.damage.api import labelling
+    from toprank.damage.api import imports as api
 
-    imports = labelling.list_imports(run)
+    imports = api.list_imports(run)
     typer.echo(imports.to_string(index=False) if len(imports) else f"Nothing has been imported into {run}.")
 
 
@@ -141,9 +141,9 @@ def withdraw_labels(
     labeller: Annotated[str | None, typer.Option(metavar="NAME", help="All the labels by this person.")] = None,
 ) -> None:
     """Take back a whole import, or one labeller's labels."""
-    from toprank.damage.api import labelling
+    from toprank.damage.api import imports
 
-    withdrawn = labelling.withdraw_labels(run, import_number=import_number, labeller=labeller)
+    withdrawn = imports.withdraw_labels(run, import_number=import_number, labeller=labeller)
     typer.echo(f"Labels withdrawn: {withdrawn:,}.\n{_RERUN}")
 
 

@@ -74,5 +74,6 @@ def occlusion_maps(icon: Pixels, model: Model, known: int | None) -> Matrix:
     for mask, window in zip(masks, _WINDOWS, strict=True):
         mask[window] = True
     covered = np.where(masks[..., None], background_colour(icon), icon)
-    scores = model.score_pixels(np.concatenate([icon[None], covered]), model.folds_for(known))
-    return np.tensordot((scores[0] - scores[1:]).T, masks / masks.sum(axis=0), 1).astype(np.float32)
+    has_ink = (covered != icon).any(axis=(1, 2, 3))
+    scores = model.score_pixels(np.concatenate([icon[None], covered[has_ink]]), model.folds_for(known))
+    return np.tensordot((scores[0] - scores[1:]).T, (masks / masks.sum(axis=0))[has_ink], 1).astype(np.float32)

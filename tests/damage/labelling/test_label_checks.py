@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from toprank.damage.api.labelling import draw_audit, export_labels, import_labels, suggest_labels, withdraw_labels
+from toprank import draw_audit, export_labels, import_labels, suggest_labels, withdraw_labels
 from toprank.damage.labelling.queue import LabelQueue
 from toprank.damage.labelling.responses import state
 from toprank.damage.labels.store import ChosenBy, Source

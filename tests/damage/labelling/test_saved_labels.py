@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.ranked_town import FORMULA, SCRIPT
-from toprank.damage.api.labelling import export_labels, import_labels, list_imports, suggest_labels, withdraw_labels
+from toprank import export_labels, import_labels, list_imports, suggest_labels, withdraw_labels
 from toprank.errors import InputError
 
 

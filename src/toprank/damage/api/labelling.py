@@ -15,7 +15,6 @@ from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.files import LabelOptions
 from toprank.damage.labels.store import ChosenBy, LabelStore, Source
 from toprank.damage.outputs.run_outputs import RUN_FILES
-from toprank.damage.vectors.text import listed
 from toprank.errors import InputError
 from toprank.io.files import atomic_export, local_path, refuse_to_overwrite
 
@@ -148,67 +147,6 @@ def import_labels(
     return exchange.import_answers(Session(local_path(run)), options, crs, labeller, source)
 
 
-def list_imports(run: str | Path) -> pd.DataFrame:
-    """List the files of labels that have been imported into a RUN.
-
-    Parameters
-    ----------
-    run : path
-        The `out` folder of `rank_damage`.
-
-    Returns
-    -------
-    DataFrame
-        Each import's `number`, `time` (UTC), `file` and `labellers`; how many `labels` it held, how many of them said
-        `destroyed`, and how many have been `withdrawn`.
-
-    Examples
-    --------
-    >>> from toprank import list_imports
-    >>> list_imports("demo").columns[0]
-    'number'
-    """
-    return _store(run).imports()
-
-
-def withdraw_labels(run: str | Path, *, import_number: int | None = None, labeller: str | None = None) -> int:
-    """Withdraw a whole import, or all of one labeller's labels. Any labels that they replaced stand again.
-
-    Parameters
-    ----------
-    run : path
-        The `out` folder of `rank_damage`.
-    import_number : int, optional
-        From `list_imports`, or from the result of `import_labels`.
-    labeller : str, optional
-        In place of `import_number`.
-
-    Returns
-    -------
-    int
-        How many labels were withdrawn. They stay in labels.sqlite, marked.
-
-    Examples
-    --------
-    >>> from toprank import import_labels, suggest_labels, withdraw_labels
-    >>> imported = import_labels("demo", suggest_labels("demo", 3).assign(destroyed=1))
-    >>> withdraw_labels("demo", import_number=imported.number)
-    3
-    """
-    store = _store(run)
-    if import_number is not None and labeller is None:
-        if import_number not in store.imports()["number"].tolist():
-            raise InputError(f"{run} has no import {import_number}. `toprank damage list-imports` shows the numbers.")
-        return store.withdraw_import(import_number)
-    if labeller is not None and import_number is None:
-        if labeller not in (names := store.answers()["labeller"].unique().tolist()):
-            raise InputError(
-                f"No label in {run} is by {labeller!r}. The labellers are {listed(filter(None, names), 30)}."
-            )
-        return store.withdraw_labeller(labeller)
-    raise InputError("Give either `import_number` or `labeller`. `toprank damage list-imports` shows the imports.")
-
-
 def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDataFrame:
     """Get the labels that are saved in a RUN, and write them to a file if one is named.
 
@@ -235,7 +173,7 @@ def export_labels(run: str | Path, file: str | Path | None = None) -> gpd.GeoDat
         raise InputError(f"Labels are exported to a .csv or a .gpkg file. Got {file}.")
     run = local_path(run)
     refuse_to_overwrite([file], run, RUN_FILES)
-    store = _store(run)
+    store = LabelStore.of_run(run)
     try:
         index = Session(run).index
     except InputError:
@@ -288,13 +226,6 @@ def serve_labelling(
         raise InputError("A shared page asks each person for their name. Leave out `labeller`.")
     address, name = (host or EVERY_INTERFACE, "") if share else (LOOPBACK, labeller or getpass.getuser())
     serve(local_path(run), address, port, name, update_outputs, on_ready)
-
-
-def _store(run: str | Path) -> LabelStore:
-    store = LabelStore(local_path(run))
-    if not store.path.exists() and not store.path.with_name("summary.json").exists():
-        raise InputError(f"{run} holds no finished ranking and no labels. Run `toprank damage rank` into it first.")
-    return store
 
 
 def _require_positive(**numbers: int | None) -> None:

@@ -75,6 +75,14 @@ class LabelStore:
     def __init__(self, run: str | Path) -> None:
         self.path = Path(run) / "labels.sqlite"
 
+    @classmethod
+    def of_run(cls, run: Path) -> "LabelStore":
+        """Of a folder that holds a ranking or labels."""
+        store = cls(run)
+        if not store.path.exists() and not (run / "summary.json").exists():
+            raise InputError(f"{run} holds no finished ranking and no labels. Run `toprank damage rank` into it first.")
+        return store
+
     def add_answers(self, answers: pd.DataFrame) -> None:
         """Save answers from the page. One whose `token` is already here is a repeat."""
         with self._writing() as database:
