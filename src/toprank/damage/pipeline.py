@@ -63,7 +63,7 @@ def run(
             count,
             cuts,
             inputs=named,
-            summary={"labels": given.summary},
+            given_labels=given.summary,
             notes=left_out_notes(last_options(workspace.folder), named) + notes + state.notes(labels),
             alarms=features.alarms + checked.alarms + ranking.alarms,
         )

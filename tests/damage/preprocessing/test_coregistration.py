@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.ndimage import rotate
 
 from toprank.damage.imagery.grid import Box
-from toprank.damage.preprocessing.coarse_offsets import MATCH, _is_clear
+from toprank.damage.preprocessing.coarse_offsets import _is_clear
 from toprank.damage.preprocessing.coregistration import PATCH, ShiftWarp, smooth_field
+from toprank.damage.preprocessing.offset_search import MATCH
 
 
 @pytest.mark.parametrize("date", ["pre", "post"])

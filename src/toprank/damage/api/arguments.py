@@ -5,11 +5,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-import geopandas as gpd
 import pandas as pd
 
-Paths = str | Path | Sequence[str | Path]
-Layer: TypeAlias = str | Path | gpd.GeoDataFrame
+from toprank.damage.inputs import Layer
+
 Table: TypeAlias = str | Path | pd.DataFrame
 Area: TypeAlias = Layer | Sequence[float]
 Bands = str | Sequence[int | str]

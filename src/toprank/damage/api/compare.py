@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toprank.damage.api.arguments import Bands, Layer, Paths, Table, options_of
+from toprank.damage.api.arguments import Bands, Table, options_of
 from toprank.damage.cnn3d.split import require_pre, require_torch
 from toprank.damage.compare.coarse import check_resolution, coarsened
 from toprank.damage.compare.report import compare_report
@@ -19,7 +19,7 @@ from toprank.damage.compare.result import (
 )
 from toprank.damage.compare.splits import RANDOM, SPATIAL, hold_out, require_enough
 from toprank.damage.features import BuildingFeatures, extract
-from toprank.damage.inputs import Inputs
+from toprank.damage.inputs import Inputs, Layer, Paths
 from toprank.damage.labels.building_index import BuildingIndex
 from toprank.damage.labels.files import LabelOptions
 from toprank.damage.labels.merging import FileLabels, merge_labels
@@ -27,7 +27,7 @@ from toprank.damage.labels.store import LabelStore
 from toprank.damage.ranking.cross_validation import BLOCK_METRES, Folds
 from toprank.damage.ranking.label_checks import check_labels
 from toprank.damage.ranking.scorer import Scorer
-from toprank.damage.sources.files import without_secrets
+from toprank.damage.sources.addresses import without_secrets
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.io.files import write_csv

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from toprank.damage.api.arguments import Area, Bands, Layer, Paths, Table, options_of
+from toprank.damage.api.arguments import Area, Bands, Table, options_of
 from toprank.damage.demo import write_town
-from toprank.damage.inputs import Inputs
+from toprank.damage.inputs import Inputs, Layer, Paths
 from toprank.damage.labels.files import LabelOptions
 from toprank.damage.methods import Method
 from toprank.damage.outputs.writer import DamageResult, OutputOptions

@@ -23,7 +23,7 @@ from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.imagery.stored_scene import open_scene, save_scene
 from toprank.damage.preprocessing.image_windows import SURROUNDINGS, ImageWindow, read_window
-from toprank.damage.sources.files import without_secrets
+from toprank.damage.sources.addresses import without_secrets
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.io.files import staged

@@ -22,8 +22,9 @@ from toprank.damage.imagery.reader import PixelQuality
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.inputs import LoadedInputs
 from toprank.damage.preprocessing.built_up import DENSITY
-from toprank.damage.preprocessing.coarse_offsets import MAX_OFFSET, Offsets
+from toprank.damage.preprocessing.coarse_offsets import Offsets
 from toprank.damage.preprocessing.coregistration import shifts_at
+from toprank.damage.preprocessing.offset_search import MAX_OFFSET
 from toprank.damage.workspace import Workspace
 from toprank.encoder import prefetch
 from toprank.progress import Progress

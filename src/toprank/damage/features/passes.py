@@ -31,9 +31,10 @@ from toprank.damage.features.store import FeatureStore
 from toprank.damage.imagery.grid import Box, group_by_square
 from toprank.damage.imagery.scene import Scene
 from toprank.damage.preprocessing.clouds import CLOUD_MARGIN
-from toprank.damage.preprocessing.coarse_offsets import Offsets, plan_search, search_window, solve_offsets
+from toprank.damage.preprocessing.coarse_offsets import Offsets, solve_offsets
 from toprank.damage.preprocessing.corrections import estimate_corrections
 from toprank.damage.preprocessing.image_windows import SURROUNDINGS
+from toprank.damage.preprocessing.offset_search import plan_search, search_window
 from toprank.damage.preprocessing.patch_statistics import PATCH_STATISTICS, PatchJob, patch_statistics
 from toprank.damage.workspace import Workspace
 from toprank.encoder import ENCODER_VERSION

@@ -11,7 +11,7 @@ import geopandas as gpd
 import pandas as pd
 import pyarrow as pa
 
-from toprank.damage.sources.files import without_secrets
+from toprank.damage.sources.addresses import without_secrets
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 

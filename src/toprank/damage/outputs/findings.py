@@ -19,11 +19,11 @@ class Findings:
     labels: LabelSet
     ranking: Ranking
     estimate: Estimate
-    verdict_threshold: Thresholds | None
+    thresholds: Thresholds | None
     inputs: dict[str, Any]
     """`inputs` in summary.json."""
-    summary: dict[str, Any]
-    """Further entries of summary.json."""
+    given_labels: dict[str, Any] | None
+    """`labels` in summary.json."""
     notes: list[str]
     alarms: list[str]
     """Notes that a reader must see before the list."""

@@ -20,7 +20,7 @@ from toprank.damage.imagery.grid import Box, enlarged
 from toprank.damage.imagery.reader import RasterReader
 from toprank.damage.imagery.scene import Role
 from toprank.damage.outputs.pictures import MIN_SIDE
-from toprank.damage.preprocessing.image_windows import read_mosaic
+from toprank.damage.preprocessing.image_windows import SURROUNDINGS, read_mosaic
 from toprank.damage.workspace import Workspace
 from toprank.html import data_uri
 from toprank.io.files import write_bytes
@@ -28,7 +28,6 @@ from toprank.io.files import write_bytes
 _PATCH = 512
 _MAX_FULL_PIXELS, _MAX_REDUCED_PIXELS = 20e6, 6e6
 """Of each date: a town of 5 square kilometres in full, or any larger scene at the step that brings it within this."""
-_SURROUNDINGS = 768
 _CELL = 16
 _QUALITY, _LOWER_QUALITIES = 80, (60, 40, 25, 10)
 
@@ -118,7 +117,7 @@ def _grid_box(box: Box, step: int) -> Box:
 def read_tile(reader: RasterReader, features: BuildingFeatures, role: Role, step: int, box: Box) -> Image.Image | None:
     """None where there is no image. Where there are several, each building is shown in the one that scored it."""
     whole = _grid_box(box, step)
-    scene = features.scene.within(whole.grown(_SURROUNDINGS))
+    scene = features.scene.within(whole.grown(SURROUNDINGS))
     picture = read_mosaic(reader, scene, role, box)
     here = [index for index in scene.preferred(role) if scene.acquisitions[index].tiles]
     if len(here) > 1:

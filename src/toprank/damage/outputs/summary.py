@@ -15,7 +15,7 @@ from toprank.damage.imagery.grid import PIXEL_SIZE
 from toprank.damage.imagery.scene import Acquisition
 from toprank.damage.outputs.findings import Findings
 from toprank.damage.ranking.verdict import Thresholds
-from toprank.damage.sources.files import without_secrets
+from toprank.damage.sources.addresses import without_secrets
 from toprank.encoder import ENCODER_VERSION
 
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ def summarise(
     notes: list[str],
 ) -> dict[str, Any]:
     """`inputs`, `settings`, `entries` and `notes` are the outputs' own, and join those of the earlier steps."""
-    features, ranking, cut = findings.features, findings.ranking, findings.verdict_threshold
+    features, ranking, cut = findings.features, findings.ranking, findings.thresholds
     scored = int(table["score"].notna().sum())
     libraries = {"toprank": __version__} | {name: version(name) for name in ("numpy", "onnxruntime")}
     grid = {"pixel_size": PIXEL_SIZE, "grid_crs": pyproj.CRS(features.scene.grid.crs).name}
@@ -64,7 +64,7 @@ def summarise(
         "audit": findings.estimate.audit,
         **(cut or Thresholds()).summary,
         **entries,
-        **findings.summary,
+        "labels": findings.given_labels,
         "alarms": list(map(without_secrets, findings.alarms)),
         "notes": list(map(without_secrets, findings.alarms + findings.notes + notes)),
         "cache": features.folder.name,

@@ -30,8 +30,8 @@ def finding_columns(findings: Findings) -> dict[str, ArrayLike]:
     """A column that nothing supports is left out, so that no reader takes its blanks for zeros."""
     labels = findings.labels
     columns = {"label": pd.array(labels.values, "Int8")}
-    if findings.verdict_threshold is not None:
-        called = verdicts(findings.ranking.scores, labels.destroyed, findings.verdict_threshold)
+    if findings.thresholds is not None:
+        called = verdicts(findings.ranking.scores, labels.destroyed, findings.thresholds)
         words = pd.array([NOT_COLLAPSED, COLLAPSED], "str")
         columns["verdict"] = words.take(np.nan_to_num(called, nan=-1).astype(int), allow_fill=True)
     if findings.estimate.probabilities is not None:

@@ -7,40 +7,29 @@ lies. The frame is that of the majority, so the one that disagrees is the one th
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
-from toprank.damage.imagery.grid import PIXEL_SIZE, Box, group_by_square
-from toprank.damage.imagery.reader import PixelQuality, RasterReader
+from toprank.damage.imagery.grid import PIXEL_SIZE, group_by_square
 from toprank.damage.imagery.scene import Acquisition, Scene
 from toprank.damage.preprocessing.coregistration import (
     MAX_SHIFT,
-    Spectrum,
     best_shift,
-    cross_correlation,
-    edge_spectrum,
-    spectrum_of,
+)
+from toprank.damage.preprocessing.offset_search import (
+    BLOCK,
+    FOOTPRINTS,
+    MATCH,
+    MAX_OFFSET,
+    MIN_OUTLINES,
+    SEARCH_STEP,
+    tiles_of,
+    touching,
 )
 
-MAX_OFFSET = 328
-"""Pixels, a little over 160 m."""
-BLOCK = 1024
-FOOTPRINTS = -1
-"""The footprints' number among the layers. The tiles are numbered from 0, through all acquisitions."""
-
-MATCH = np.dtype([("block", int, 2), ("layers", int, 2), ("offset", float, 2), ("peak", float)])
-"""In one block, the second layer shows things this many (down, right) pixels further on than the first."""
-
-_STEP = 4
-_FFT_SIDE = 360
-_BLOCKS_A_TILE = 8
-"""Its fullest blocks are searched."""
 _CLEAR_PEAK = 7
-_MIN_OUTLINES = 15
 _OUTLINE_SEARCHES = ((MAX_OFFSET, 8, 1.4), (MAX_SHIFT, 5.5, 1.15))
 """How far, the peak that chance does not reach there, and by what factor it must beat the fit in place."""
 _NOTABLE = 7
@@ -53,13 +42,11 @@ _VOTES = {"pre": 1.02, "post": 1.01}
 Offset = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class OffsetJob:
-    scene: Scene
-    """With no acquisitions: each tile is one of `tiles`."""
-    tiles: dict[int, Acquisition]
-    blocks: list[tuple[Box, NDArray[np.object_]]]
-    """Each with its footprints, in (column, row) pixels."""
+class _Link(NamedTuple):
+    first: int
+    second: int
+    offset: Offset
+    strength: float
 
 
 @dataclass(frozen=True)
@@ -75,61 +62,6 @@ class Offsets:
     """Where the two dates clearly show the same ground."""
 
 
-def tiles_of(scene: Scene) -> list[Acquisition]:
-    return [replace(acquisition, tiles=(tile,)) for acquisition in scene.acquisitions for tile in acquisition.tiles]
-
-
-def plan_search(
-    scene: Scene, centres: NDArray[np.float64], shapes: NDArray[np.object_], window: int, doubtful: NDArray[np.float64]
-) -> list[OffsetJob]:
-    """A sample of each tile's blocks, and those around the `doubtful` points."""
-    shapes = shapes if len(shapes) >= _MIN_OUTLINES else np.full(len(shapes), None)
-    tiles, blocks = tiles_of(scene), list(group_by_square(centres, BLOCK))
-    counts = np.array([len(members) for _, members in blocks])
-    in_block, in_tile = _touching([box for box, _ in blocks], scene, tiles)
-    chosen = {number for number, (box, _) in enumerate(blocks) if box.grown(BLOCK // 2).holds(doubtful).any()}
-    for tile in np.unique(in_tile):
-        own = in_block[in_tile == tile]
-        chosen.update(own[np.argsort(-counts[own], kind="stable")[:_BLOCKS_A_TILE]].tolist())
-    numbers = np.array(sorted(chosen), np.intp)
-    corners = np.reshape([blocks[number][0].corner for number in numbers], (-1, 2))
-    return [
-        OffsetJob(
-            replace(scene, acquisitions=()),
-            {tile: tiles[tile] for tile in np.unique(in_tile[np.isin(in_block, numbers[together])]).tolist()},
-            [(blocks[number][0], shapes[blocks[number][1]]) for number in numbers[together]],
-        )
-        for _, together in group_by_square(corners, window)
-    ]
-
-
-def search_window(job: OffsetJob) -> dict[str, NDArray[Any]]:
-    """The matches in each block, and for each tile how well all the outlines fit it at each shift."""
-    reach = MAX_OFFSET // _STEP
-    matches, fits = [], np.zeros((len(job.tiles), 2 * reach + 1, 2 * reach + 1), np.float32)
-    with RasterReader(job.scene.grid, _STEP) as reader:
-        for block, shapes in job.blocks:
-            outlines, edges = _outline_spectrum(shapes, block), {}
-            for position, (number, tile) in enumerate(job.tiles.items()):
-                if not (part := block.overlap(job.scene.grid.box(tile.tiles[0].bounds))):
-                    continue
-                values, quality = reader.mosaic(tile, block.shrunk(_STEP))
-                edges[number] = part, edge_spectrum(values[1], quality == PixelQuality.SEEN, _FFT_SIDE)
-                fit = cross_correlation(outlines, edges[number][1], reach)
-                fits[position] += fit
-                matches.append((block.corner // BLOCK, (FOOTPRINTS, number), *best_shift(fit, _STEP)))
-            for (first, (part, one)), (second, (other_part, other)) in combinations(edges.items(), 2):
-                if (shared := part.overlap(other_part)) and min(shared.shape) > 16 * _STEP:
-                    shift = best_shift(cross_correlation(one, other, reach), _STEP)
-                    matches.append((block.corner // BLOCK, (first, second), *shift))
-    return {
-        "matches": np.array(matches, MATCH),
-        "tiles": np.array(list(job.tiles)),
-        "fits": fits.astype(np.float16),
-        "failures": reader.failures,
-    }
-
-
 def solve_offsets(
     scene: Scene, results: Iterable[dict[str, NDArray[Any]]], centres: NDArray[np.float64], move_footprints: bool
 ) -> Offsets:
@@ -140,43 +72,71 @@ def solve_offsets(
             fits[tile] += fit.astype(np.float32)
     matches = np.sort(np.concatenate(found), order=["layers", "block"])
     between = matches[matches["layers"][:, 0] != FOOTPRINTS]
-    clear = between[_is_clear(between)]
+    is_clear, tiles = _is_clear(between), tiles_of(scene)
+    buildings, votes = _buildings_and_votes(scene, tiles, centres)
 
-    links: list[tuple[Any, ...]] = []
-    for layers in np.unique(clear["layers"], axis=0):
-        own = clear[(clear["layers"] == layers).all(axis=1)]
-        links.append((*layers.tolist(), _commonest(own["offset"], own["peak"]), own["peak"].sum()))
-    # Images match each other more surely than outlines match an image, so they are linked first.
-    links.sort(key=lambda link: -link[3])
-
-    tiles = tiles_of(scene)
-    squares = list(group_by_square(centres, BLOCK // 4))
-    in_square, in_tile = _touching([box for box, _ in squares], scene, tiles)
-    counts = np.array([len(members) for _, members in squares])[in_square]
     # A handful of outlines fits somewhere by chance.
-    outlined = [tile for tile in sorted(fits) if counts[in_tile == tile].sum() >= _MIN_OUTLINES]
-    by_outlines = [(FOOTPRINTS, tile, *fit) for tile in outlined if (fit := _outline_offset(fits[tile]))]
-    position, group = _positions(len(tiles), links + sorted(by_outlines, key=lambda link: -link[3]))
+    outlined = (tile for tile in sorted(fits) if buildings[tile] >= MIN_OUTLINES)
+    by_outlines = [_Link(FOOTPRINTS, tile, *fit) for tile in outlined if (fit := _outline_offset(fits[tile]))]
+    # Images match each other more surely than outlines match an image, so they are linked first.
+    position, group = _positions(len(tiles), _image_links(between[is_clear]), by_outlines)
+    position = _from_majority(position, group, votes)
 
-    votes = np.bincount(
-        in_tile,
-        counts / np.bincount(in_square * 2 + _is_post(tiles)[in_tile])[in_square * 2 + _is_post(tiles)[in_tile]],
-        len(tiles),
-    )
-    votes = np.r_[
-        votes * [_VOTES[tile.role] for tile in tiles], counts[np.unique(in_square, return_index=True)[1]].sum()
-    ]
+    footprints = -position[FOOTPRINTS] * move_footprints
+    blocks = np.unique((centres + footprints) // BLOCK, axis=0).astype(int)
+    local = _local_offsets(between[is_clear], matches, position)
+    acquisitions, moved = _shifted(scene, blocks, position, local, votes, is_linked=np.bincount(group)[group] > 1)
+    is_anchored = bool((group[:-1] == group[FOOTPRINTS])[position[:-1].any(axis=1)].all())
+    # Even a faint peak is no chance if it lies where the other blocks put it.
+    errors = np.hypot(*(between["offset"] - np.diff(position[between["layers"]], axis=1)[:, 0]).T)
+    is_match = (is_clear | (errors < _FINE_REACH)) & np.diff(_is_post(tiles)[between["layers"]])[:, 0]
+    matched = set(map(tuple, between["block"][is_match].tolist()))
+    return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored, matched)
+
+
+def _image_links(clear: NDArray[np.void]) -> list[_Link]:
+    links = []
+    for first, second in np.unique(clear["layers"], axis=0).tolist():
+        own = clear[(clear["layers"] == (first, second)).all(axis=1)]
+        links.append(_Link(first, second, _commonest(own["offset"], own["peak"]), own["peak"].sum()))
+    return links
+
+
+def _buildings_and_votes(
+    scene: Scene, tiles: list[Acquisition], centres: NDArray[np.float64]
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """The buildings near each tile, and each layer's votes. Tiles of one date share a building's vote."""
+    squares = list(group_by_square(centres, BLOCK // 4))
+    in_square, in_tile = touching([box for box, _ in squares], scene, tiles)
+    counts = np.array([len(members) for _, members in squares])
+    square_and_date = in_square * 2 + _is_post(tiles)[in_tile]
+    shared = np.bincount(in_tile, counts[in_square] / np.bincount(square_and_date)[square_and_date], len(tiles))
+    votes = np.r_[shared * [_VOTES[tile.role] for tile in tiles], counts[np.unique(in_square)].sum()]
+    return np.bincount(in_tile, counts[in_square], len(tiles)), votes
+
+
+def _from_majority(position: Offset, group: NDArray[np.intp], votes: NDArray[np.float64]) -> Offset:
+    """Each layer's position from where most of its group lies."""
+    position = position.copy()
     for members in (group == each for each in np.unique(group)):
         # Roughly first, so that layers a few metres apart still outvote one that is far from both.
         rough = _commonest(position[members], votes[members] + 1e-9)
         near = members & (np.hypot(*(position - rough).T) <= _FINE_REACH)
         position[members] -= _commonest(position[near], votes[near] + 1e-9, _NOTABLE)
     position[np.hypot(*position.T) <= _NOTABLE] = 0
-    is_linked = np.bincount(group)[group] > 1
+    return position
 
-    footprints = -position[FOOTPRINTS] * move_footprints
-    blocks = np.unique((centres + footprints) // BLOCK, axis=0).astype(int)
-    local = _local_offsets(clear, matches, position)
+
+def _shifted(
+    scene: Scene,
+    blocks: NDArray[np.intp],
+    position: Offset,
+    local: dict[tuple[int, ...], Offset],
+    votes: NDArray[np.float64],
+    is_linked: NDArray[np.bool_],
+) -> tuple[list[Acquisition], list[tuple[str, float]]]:
+    """The acquisitions with a shift for each block, split where their tiles disagree, and what was moved far."""
+    tiles = [tile for acquisition in scene.acquisitions for tile in acquisition.tiles]
     acquisitions, moved, first = [], [], 0
     for acquisition in scene.acquisitions:
         numbers = np.arange(first, first := first + len(acquisition.tiles))
@@ -186,19 +146,11 @@ def solve_offsets(
                 for block in blocks.tolist()
             ]
             field = np.hstack([(blocks + 0.5) * BLOCK, shifts])
-            part = replace(acquisition, tiles=tuple(tiles[each].tiles[0] for each in own), shifts=field)
-            acquisitions.append(part)
+            acquisitions.append(replace(acquisition, tiles=tuple(tiles[each] for each in own), shifts=field))
             if (length := np.hypot(*field[:, 2:].T).max()) > _FINE_REACH:
-                is_whole = len(own) == len(numbers) and offset.any()
-                moved.append(
-                    (f"{'The' if is_whole else 'Part of the'} {part.role} image {part.name}", length * PIXEL_SIZE)
-                )
-    is_anchored = bool((group[:-1] == group[FOOTPRINTS])[position[:-1].any(axis=1)].all())
-    # Even a faint peak is no chance if it lies where the other blocks put it.
-    errors = np.hypot(*(between["offset"] - np.diff(position[between["layers"]], axis=1)[:, 0]).T)
-    is_match = (_is_clear(between) | (errors < _FINE_REACH)) & np.diff(_is_post(tiles)[between["layers"]])[:, 0]
-    matched = set(map(tuple, between["block"][is_match].tolist()))
-    return Offsets(replace(scene, acquisitions=tuple(acquisitions)), footprints, moved, is_anchored, matched)
+                which = "The" if len(own) == len(numbers) and offset.any() else "Part of the"
+                moved.append((f"{which} {acquisition.role} image {acquisition.name}", length * PIXEL_SIZE))
+    return acquisitions, moved
 
 
 def _is_clear(matches: NDArray[np.void]) -> NDArray[np.bool_]:
@@ -213,35 +165,18 @@ def _is_post(tiles: list[Acquisition]) -> NDArray[np.bool_]:
     return np.array([tile.role == "post" for tile in tiles])
 
 
-def _touching(boxes: list[Box], scene: Scene, tiles: list[Acquisition]) -> NDArray[np.intp]:
-    """Two rows: the boxes and the tiles that overlap."""
-    tree = shapely.STRtree(shapely.box(*np.transpose([tile.tiles[0].bounds for tile in tiles])))
-    return np.asarray(tree.query(shapely.box(*np.transpose([scene.grid.bounds(box.grown(-1)) for box in boxes]))))
-
-
-def _outline_spectrum(shapes: NDArray[np.object_], block: Box) -> Spectrum:
-    """Bare points have no outline, and match nothing."""
-    lines = shapely.clip_by_rect(
-        shapely.boundary(shapes[shapely.area(shapes) > 0]), block.left, block.top, block.right, block.bottom
-    )
-    points = shapely.get_coordinates(shapely.segmentize(lines, _STEP))[:, ::-1]
-    drawn = np.zeros((BLOCK // _STEP,) * 2, np.float32)
-    drawn[*((points - block.corner) // _STEP).astype(int).clip(0, len(drawn) - 1).T] = 1
-    return spectrum_of(drawn - drawn.mean(), _FFT_SIDE)
-
-
 def _outline_offset(fit: NDArray[np.float32]) -> tuple[Offset, float] | None:
     """Where the outlines fit, unless that is in doubt. Streets repeat, so a far fit must beat the one in place."""
 
     def within(pixels: int) -> NDArray[np.float32]:
-        near = slice(len(fit) // 2 - pixels // _STEP, len(fit) // 2 + pixels // _STEP + 1)
+        near = slice(len(fit) // 2 - pixels // SEARCH_STEP, len(fit) // 2 + pixels // SEARCH_STEP + 1)
         return fit[near, near]
 
     for pixels, clear_peak, lead in _OUTLINE_SEARCHES:
         best = within(pixels).max()
         if (peak := float((best - fit.mean()) / (fit.std() + 1e-12))) > clear_peak:
-            if best > lead * within(_STEP).max():
-                return best_shift(within(pixels), _STEP)[0], peak
+            if best > lead * within(SEARCH_STEP).max():
+                return best_shift(within(pixels), SEARCH_STEP)[0], peak
             if pixels == MAX_SHIFT:
                 return np.zeros(2), peak
     return None
@@ -254,10 +189,13 @@ def _commonest(offsets: Offset, weights: NDArray[np.float64], tolerance: float =
     return np.asarray(distinct[((distances <= tolerance) @ totals + 1e-3 * totals).argmax()])
 
 
-def _positions(tiles: int, links: list[tuple[Any, ...]]) -> tuple[Offset, NDArray[np.intp]]:
-    """Each layer's position within its group of linked layers, believing the earlier links. The footprints are last."""
+def _positions(tiles: int, *kinds: list[_Link]) -> tuple[Offset, NDArray[np.intp]]:
+    """Each layer's position within its group of linked layers. The footprints are last.
+
+    Earlier kinds of link are believed first, and of one kind the stronger.
+    """
     position, group = np.zeros((tiles + 1, 2)), np.arange(tiles + 1)
-    for first, second, offset, _ in links:
+    for first, second, offset, _ in (link for kind in kinds for link in sorted(kind, key=lambda link: -link.strength)):
         if group[first] != group[second]:
             joining = group == group[second]
             position[joining] += position[first] + offset - position[second]
@@ -276,7 +214,7 @@ def _local_offsets(
     for block, (first, second), offset in zip(
         *(clear[name].tolist() for name in ("block", "layers", "offset")), strict=True
     ):
-        if np.hypot(*(offset - position[second] + position[first])) > MAX_SHIFT - 2 * _STEP:
+        if np.hypot(*(offset - position[second] + position[first])) > MAX_SHIFT - 2 * SEARCH_STEP:
             if (*block, second) in in_place and (*block, first) not in in_place:
                 local[*block, first] = position[second] - offset
             else:

@@ -9,9 +9,10 @@ import shapely
 from numpy.typing import NDArray
 
 from toprank.damage.imagery.scene import Acquisition, Scene
-from toprank.damage.preprocessing.coarse_offsets import BLOCK, Offsets
+from toprank.damage.preprocessing.coarse_offsets import Offsets
 from toprank.damage.preprocessing.coregistration import CHANCE_PEAK, smooth_field
 from toprank.damage.preprocessing.image_windows import TARGET_MEAN
+from toprank.damage.preprocessing.offset_search import BLOCK
 
 Statistics = NDArray[np.void]
 

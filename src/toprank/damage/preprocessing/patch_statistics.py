@@ -12,7 +12,6 @@ from toprank.damage.imagery.grid import CELL, Box, cells_near, enlarged, group_b
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
 from toprank.damage.imagery.scene import Acquisition, Scene
 from toprank.damage.preprocessing.clouds import CellStats
-from toprank.damage.preprocessing.coarse_offsets import BLOCK
 from toprank.damage.preprocessing.coregistration import (
     MAX_SHIFT,
     PATCH,
@@ -22,6 +21,7 @@ from toprank.damage.preprocessing.coregistration import (
     cross_correlation,
     edge_spectrum,
 )
+from toprank.damage.preprocessing.offset_search import BLOCK
 
 PATCH_STATISTICS = np.dtype(
     [
