@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from tests.ranked_town import FORMULA
+from toprank import draw_audit, import_labels
 
 
 def changes_in(run):
@@ -61,3 +62,14 @@ def test_a_building_may_have_two_changes(town):
 def test_buildings_are_recognised_by_place_when_their_ids_change(town):
     town.rank(buildings=town.footprints[:-1].assign(id=town.footprints["id"][:-1].to_numpy()[::-1]))
     assert changes_in(town.run) == {"removed": {"no shape"}}
+
+
+def test_ground_that_no_audit_covers_can_be_the_worst(town, tmp_path):
+    town = replace(town, run=tmp_path / "run")
+    seen = town.footprints[town.footprints["id"].isin(town.truth.index)]
+    is_new = seen.bounds["minx"] > seen.bounds["minx"].quantile(0.4)
+    town.rank(buildings=seen[~is_new])
+    import_labels(town.run, town.answers(draw_audit(town.run, 40, seed=0)["id"]))
+    result = town.rank(buildings=seen, cell=100)
+    assert result.summary["estimate"]["not_audited"] == is_new.sum()
+    assert result.grid["flagged"].is_monotonic_decreasing

@@ -78,10 +78,11 @@ class Briefing:
         notable = rollup.layer[(values > 0) & (values >= _MIN_SHARE_OF_WORST * values.max())]
         for position, area in enumerate(records(notable.head(_NAMED_AREAS))):
             expected, confirmed = area.get("expected_destroyed") or 0, area.get("labelled_destroyed", 0)
-            if (self.contents.findings.is_quiet or "expected_destroyed" in area) and max(expected, confirmed) < 1:
+            is_counted = rollup.measure == "expected_destroyed"
+            if (self.contents.findings.is_quiet or is_counted) and max(expected, confirmed) < 1:
                 continue
             total = self.units(area["buildings"])
-            if rollup.measure == "expected_destroyed":
+            if is_counted:
                 text = f"{'about ' * (expected != confirmed)}{expected:,.0f} of its {total} destroyed"
             elif confirmed:
                 text = f"{confirmed:,} of its {total} confirmed destroyed"

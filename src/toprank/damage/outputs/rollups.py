@@ -70,17 +70,22 @@ def roll_up(
     cell_metres: int,
     districts: tuple[Districts, Rows] | None,
     population: Population | None,
+    is_all_counted: bool,
 ) -> dict[str, Rollup]:
-    """The `grid`, and the `districts` if they are given, with the one that each building lies in."""
+    """The `grid`, and the `districts` if they are given, with the one that each building lies in.
+
+    Unless the count covers every ranked building, it does not order the areas: new ground would come last.
+    """
     cells, cell_of = _cells(features, cell_metres)
     values = _values(table.sort_index())
+    order = [name for name in _MEASURES if name in values and (is_all_counted or name != "expected_destroyed")]
     if population:
         cells["people"] = population.within(cells.geometry)
         floor = features.footprints.sizes**2
         per_floor = np.r_[cells["people"] / _sums(cell_of, floor, len(cells))[:-1], np.nan]
         values["people_in_flagged"] = per_floor[cell_of] * floor * values.get("flagged", values["in_top_tenth"])
     if districts is None:
-        return {"grid": _numbered(_totals(cells, cell_of, values, "(no location)"))}
+        return {"grid": _numbered(_totals(cells, cell_of, values, order, "(no location)"))}
 
     given, district_of = districts
     counts = pd.DataFrame({"cell": cell_of, "district": district_of})[district_of >= 0].value_counts()
@@ -91,8 +96,8 @@ def roll_up(
         occupied = areas.geometry[areas.index.isin(district_of)]
         areas["people"] = pd.Series(population.within(occupied), occupied.index)
     return {
-        "grid": _numbered(_totals(cells, cell_of, values, "(no location)")),
-        "districts": _totals(areas, district_of, values, "(no district)", given.attributes),
+        "grid": _numbered(_totals(cells, cell_of, values, order, "(no location)")),
+        "districts": _totals(areas, district_of, values, order, "(no district)", given.attributes),
     }
 
 
@@ -146,6 +151,7 @@ def _totals(
     areas: gpd.GeoDataFrame,
     area_of: Rows,
     values: dict[str, Mask | Values],
+    order: list[str],
     nowhere: str,
     attributes: pd.DataFrame | None = None,
 ) -> Rollup:
@@ -158,7 +164,6 @@ def _totals(
         totals[name] = sums.astype(int) if column.dtype == bool else np.where(known, sums.round(2), np.nan)
     for name in totals.columns.intersection(["people", "people_in_flagged"]):
         totals[name] = totals.pop(name).round().astype("Int64")
-    order = [name for name in _MEASURES if name in totals]
     # Of two areas with as many, the one with fewer buildings is the worse hit.
     keys = totals[order].assign(share=totals[order[0]] / totals["buildings"], size=totals["buildings"]).iloc[:-1]
     ordered = keys.sort_values(list(keys), ascending=False, kind="stable").index.tolist()

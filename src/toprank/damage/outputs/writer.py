@@ -144,7 +144,8 @@ class OutputWriter:
         changes = Changes.since_last_run(self.workspace.folder, table, notes)
         facilities = facility_table(table.join(names), footprints.table, features, self.facilities)
         cell_metres = self.options.cell or cell_size(features)
-        rollups = roll_up(features, table, cell_metres, districts, self.population)
+        is_all_counted = not (findings.estimate.count or {}).get("not_audited")
+        rollups = roll_up(features, table, cell_metres, districts, self.population, is_all_counted)
         imagery, pictures = self._pictures(findings, inspection, notes)
 
         given = {name: getattr(self.options, name) for name in ("districts", "facilities", "population")}
