@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from toprank.errors import InputError
 from toprank.io import tables
-from toprank.io.tables import decode, find_column, read_chunks, read_table
+from toprank.io.tables import encoding_of, find_column, read_chunks, read_table
 
 ROWS = [["NA", "Café, Müller"], ["007", "TRUE"]]
 
@@ -50,7 +50,7 @@ def test_a_few_names_are_enough_to_tell_the_encoding(tmp_path, names, encoding, 
     text = "id,name\n" + "1,house\n" * plain_rows + "".join(f"2,{name}\n" for name in names)
     (tmp_path / "t.csv").write_bytes(text.encode(encoding))
     assert list(read_table(tmp_path / "t.csv", ["id"])["name"][plain_rows:]) == names
-    assert decode(text.encode(encoding)) == text
+    assert text.encode(encoding).decode(encoding_of(text.encode(encoding))).removeprefix("\ufeff") == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

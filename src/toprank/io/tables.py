@@ -36,23 +36,14 @@ _HEADER_CANDIDATES = 50
 _SEPARATORS = ",;\t|"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _MAX_CONTROL_CHARACTERS = 20  # In the first thousand. A binary file has a hundred or more.
-_END = "\uffff"
+_END = "\uffff"  # No text holds this code point, so it can mark the end of a file.
 
 Rows = Iterator[list[str]]
 
 
-def decode(data: bytes) -> str:
-    """Text from bytes in any common encoding, told apart as Firefox does."""
-    return str(_decoded(data)[0])
-
-
 def encoding_of(data: bytes) -> str:
-    """The name of the codec that `decode` uses, for a reader that does its own decoding."""
-    return str(_decoded(data)[1].codec_info.name)
-
-
-def _decoded(data: bytes) -> Any:
-    return webencodings.decode(data, detect_rs_enc_name(data))
+    """Python's name for the encoding of these bytes, told as Firefox does."""
+    return str(webencodings.decode(data, detect_rs_enc_name(data))[1].codec_info.name)
 
 
 def read_table(path: Path, header_names: Collection[str]) -> pd.DataFrame:

@@ -15,9 +15,6 @@ from toprank.errors import InputError
 _COLOURS = ("red", "green", "blue")
 _ASSUMED = "does not name its three bands. They were read as red, green and blue; --bands gives another order."
 _OVERRULED = "was read in the order given, not the one that it states. --pre-bands and --post-bands set one date alone."
-_HOW = (
-    "Give the order with `bands` (or `pre_bands`, `post_bands`): B,G,R,NIR for Planet, R,G,B,NIR for SPOT or Pléiades."
-)
 
 
 class UnknownBands(InputError):
@@ -42,7 +39,8 @@ def choose_bands(
     if dataset.count == 3:
         return (1, 2, 3), _ASSUMED
     raise UnknownBands(
-        f"{dataset.name} has {dataset.count} bands and does not say which are red, green and blue. {_HOW}"
+        f"{dataset.name} has {dataset.count} bands and does not say which are red, green and blue. Give the order with "
+        "`bands` (or `pre_bands`, `post_bands`): B,G,R,NIR for Planet, R,G,B,NIR for SPOT or Pléiades."
     )
 
 

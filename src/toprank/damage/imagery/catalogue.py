@@ -21,7 +21,7 @@ from toprank.damage.sources.geography import place as place
 from toprank.damage.sources.source import shared_start
 from toprank.errors import InputError
 
-_WIDEST_DEGREES = 30
+_MAX_SPAN_DEGREES = 30
 _MAX_TILE_OVERLAP = 0.25
 _MAX_TILE_MARGIN_METRES = 200
 _MAX_OVERLAP_IN_A_PASS = 0.6
@@ -90,8 +90,8 @@ def _check_pair(pre: list[RasterFile], post: list[RasterFile], extent: shapely.G
 def _choose_grid(files: list[RasterFile], extent: shapely.Geometry) -> Grid:
     """The imagery's own pixels if they will do, which saves resampling."""
     west, _, east, _ = extent.bounds
-    if east - west > _WIDEST_DEGREES:
-        raise InputError(f"The imagery spans over {_WIDEST_DEGREES} degrees of longitude. Rank each region apart.")
+    if east - west > _MAX_SPAN_DEGREES:
+        raise InputError(f"The imagery spans over {_MAX_SPAN_DEGREES} degrees of longitude. Rank each region apart.")
     for crs, _ in Counter(file.tile.crs for file in files).most_common():
         if pyproj.CRS(crs).utm_zone and pyproj.CRS(crs).axis_info[0].unit_name == "metre":
             own = [file.transform for file in files if file.tile.crs == crs]

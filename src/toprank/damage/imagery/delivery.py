@@ -22,14 +22,14 @@ from toprank.damage.imagery.scene import Role
 from toprank.damage.sources.addresses import file_name, is_remote
 from toprank.damage.sources.files import Expander
 from toprank.damage.sources.source import CLOUD_MASK_NAME, Source
-from toprank.damage.sources.web import FetchError, in_parallel
+from toprank.damage.sources.web import CONNECTIONS, FetchError, in_parallel
 from toprank.damage.sources.web_tiles import TileLayer
 from toprank.errors import InputError
 
 SAME_SHARPNESS = 1.5
 """Pixel sizes within this ratio count as alike."""
 
-# A name only raises the question. The file's values, or a better picture of the same ground, answer it.
+# A name alone excludes no file: its values, or a better picture of the same ground, must confirm it.
 _HEIGHT_NAME = re.compile(r"(?<![a-z])(n?dsm|dtm|dem|chm|heights?|elevation)(?![a-z])", re.IGNORECASE)
 _INFRARED_NAME = re.compile(r"(?<![a-z])(ned|cir|nir|irg|nrg|infrared|false.?colou?r|ndvi)(?![a-z])", re.IGNORECASE)
 _PREVIEW_NAME = re.compile(r"browse|thumb|preview|quick.?look|^icon_", re.IGNORECASE)
@@ -50,7 +50,6 @@ _KINDS = [
 """Best first. Only those before `panchromatic` are colour pictures."""
 _MAX_MASK_CODES = 16
 _MAX_LISTED = 6
-_CONNECTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> De
     rasters = [source for source in by_path.values() if source not in polygons]
 
     opened = []
-    threads = _CONNECTIONS if any(is_remote(source.path) for source in rasters) else 1
+    threads = CONNECTIONS if any(is_remote(source.path) for source in rasters) else 1
     for each in in_parallel(partial(_open, delivery, crs), rasters, threads):
         opened.append(each)
         if len(rasters) > 1:
@@ -125,7 +124,7 @@ def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> De
 
 
 def _open(delivery: Delivery, crs: str | None, source: Source) -> _Opened:
-    """A file that is no use is an error if it was named or is a mask. Otherwise the run goes on without it."""
+    """Raises for a bad mask, or a picture that needs correcting. Any other problem only leaves the file out."""
     is_searched = source.priority is not None
     try:
         with rasterio.Env(**GDAL_SETTINGS), ExitStack() as stack, strict_fetching():

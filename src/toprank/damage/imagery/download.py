@@ -21,7 +21,6 @@ from toprank.progress import Progress
 _MARGIN_METRES = 16
 _PADDING_BYTES = (8, 256)
 """A Cloud Optimized GeoTIFF has a block's length before it, and its mask after it."""
-_CONNECTIONS = 8
 
 
 def has_remote_files(scene: Scene) -> bool:
@@ -37,7 +36,7 @@ def download_near(scene: Scene, boxes: NDArray[np.float64], progress: Progress) 
         for tile in acquisition.tiles
         if (file := cached_file(tile.path))
     ]
-    download(web.in_parallel(partial(_blocks, scene.grid.crs, boxes), tiles, _CONNECTIONS), "imagery", progress)
+    download(web.in_parallel(partial(_blocks, scene.grid.crs, boxes), tiles, web.CONNECTIONS), "imagery", progress)
 
 
 def _blocks(

@@ -92,22 +92,27 @@ def strict_fetching() -> Iterator[None]:
             raise _failure.error from None
 
 
+@contextmanager
+def _deferred_failure() -> Iterator[None]:
+    """Keep an error for `strict_fetching`, since it cannot be raised through GDAL."""
+    try:
+        yield
+    except (FetchError, OSError) as error:
+        _failure.error = error if isinstance(error, FetchError) else RasterioError(str(error))
+
+
 class _Reader(RemoteReader):
     def read(self, size: int | None = -1) -> bytes:
-        try:
+        with _deferred_failure():
             return super().read(size)
-        except (FetchError, OSError) as error:
-            _failure.error = error if isinstance(error, FetchError) else RasterioError(str(error))
-            return b""
+        return b""
 
     def get_byte_ranges(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes]:
         ranges = [(offset, offset + size) for offset, size in zip(offsets, sizes, strict=True)]
-        try:
+        parts = [b""] * len(ranges)
+        with _deferred_failure():
             self.file.load(ranges)
             parts = [self.file.read(*each) for each in ranges]
-        except (FetchError, OSError) as error:
-            _failure.error = error if isinstance(error, FetchError) else RasterioError(str(error))
-            parts = [b""] * len(ranges)
         # rasterio hands GDAL its buffers as they are, filled or not.
         return [part.ljust(size, b"\0") for part, size in zip(parts, sizes, strict=True)]
 

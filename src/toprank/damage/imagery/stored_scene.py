@@ -28,7 +28,7 @@ def save_scene(scene: Scene, folder: Path, scratch: Path) -> None:
 
 def open_scene(folder: Path) -> Scene:
     scene = Scene.from_json((folder / "scene.json").read_text())
-    relative = json.loads((folder / "paths.json").read_text()) if (folder / "paths.json").exists() else {}
+    relative = json.loads((folder / "paths.json").read_text())
 
     def found_again(tile: Tile) -> Tile:
         file = _on_disk(tile.path)

@@ -7,8 +7,6 @@ from toprank.damage.imagery.grid import Bounds
 
 @dataclass(frozen=True)
 class Tile:
-    """One raster file."""
-
     path: str
     """For `open_raster`. It holds no password or signature, so it can be shown and stored."""
     crs: str

@@ -130,7 +130,7 @@ def fetch_event(event: str) -> Event:
         raise InputError(f"USGS did not answer. {error} Or give `date` and `area` in place of `event`.") from None
     except _MALFORMED:
         raise InputError(f"USGS's answer for {event_id} is not an event. Give `date` and `area` instead.") from None
-    notes = ["USGS did not answer, so the event is as it was last fetched."] * answer.stale
+    notes = ["USGS did not answer, so the event is as it was last fetched."] if answer.stale else []
     shakemaps = [each for each in facts.get("products", {}).get("shakemap", []) if each.get("status") != "DELETE"]
     preferred: Any = max(shakemaps, key=lambda each: each.get("preferredWeight", 0), default={})
     contents = preferred.get("contents", {})

@@ -1,6 +1,7 @@
 """Areas in longitude and latitude, which may lie across the antimeridian."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
@@ -15,6 +16,11 @@ DEGREE_METRES = 111_200
 def box(west: float, south: float, east: float, north: float) -> shapely.Geometry:
     """As in GeoJSON, a west beyond the east means across the antimeridian."""
     return wrapped(shapely.box(west, south, east + 360 * (west > east), north))
+
+
+def from_bbox(bbox: Sequence[float]) -> shapely.Geometry:
+    """The box of a GeoJSON or STAC `bbox`, which may have a height after each corner."""
+    return box(*bbox[:2], *bbox[len(bbox) // 2 :][:2])
 
 
 def wrapped(shape: shapely.Geometry) -> shapely.Geometry:

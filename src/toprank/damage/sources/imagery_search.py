@@ -175,10 +175,10 @@ def search(services: Sequence[Service], event: Event, area: shapely.Geometry, pr
         raise InputError(" ".join(found.notes))
     found.offers.sort(key=lambda offer: (offer.time, offer.id), reverse=True)
     if unsure := found.of("unsure"):
-        advice = " Give the time of the event with --date, as 2023-02-06T01:17Z." * (event.end > event.start)
+        advice = " Give the time of the event with --date, as 2023-02-06T01:17Z." if event.end > event.start else ""
         found.notes.append(
             f"Not used, since they may be from before the event or after it: "
-            f"{', '.join(offer.id for offer in unsure[:5])}{' and more' * (len(unsure) > 5)}.{advice}"
+            f"{', '.join(offer.id for offer in unsure[:5])}{' and more' if len(unsure) > 5 else ''}.{advice}"
         )
     return found
 

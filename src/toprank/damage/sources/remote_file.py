@@ -24,8 +24,7 @@ Range = tuple[int, int]
 
 _HEAD_BYTES = 16_384
 _MAX_PIECE_BYTES = 2**21
-_CONNECTIONS = 8
-_downloads = ThreadPoolExecutor(_CONNECTIONS, "download")
+_downloads = ThreadPoolExecutor(web.CONNECTIONS, "download")
 
 
 @dataclass(frozen=True)
@@ -279,7 +278,7 @@ def download(parts: Iterable[tuple[RemoteFile, Sequence[Range]]], what: str, pro
     total = sum(end - start for _, (start, end) in gaps)
     step, done = f"Downloading {total / 1e6:,.1f} MB of {what} (kB)", 0
     progress(step, 0, total // 1000)
-    fetched = web.in_parallel(lambda part: part[0].load([part[1]]), gaps, _CONNECTIONS)
+    fetched = web.in_parallel(lambda part: part[0].load([part[1]]), gaps, web.CONNECTIONS)
     for (_, (start, end)), _ in zip(gaps, fetched, strict=True):
         done += end - start
         progress(step, done // 1000, total // 1000)

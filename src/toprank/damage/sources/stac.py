@@ -13,7 +13,7 @@ import shapely
 
 from toprank.damage.sources import web
 from toprank.damage.sources.addresses import is_remote, without_secrets
-from toprank.damage.sources.geography import box, parts_bounds
+from toprank.damage.sources.geography import from_bbox, parts_bounds
 from toprank.errors import InputError
 from toprank.progress import Progress, no_progress
 
@@ -204,9 +204,9 @@ class Query:
                 yield _Link(search.url_with_parameters(), 0, inherited)
 
     def _touches(self, boxes: Any) -> bool:
-        """A box that is missing or malformed might."""
+        """Whether any of the boxes touches the area. One that is missing or malformed is taken to."""
         try:
-            shapes = [box(*bounds[:2], *bounds[len(bounds) // 2 :][:2]) for bounds in boxes]
+            shapes = list(map(from_bbox, boxes))
         except (TypeError, ValueError):
             return True
         return self.area is None or not shapes or bool(shapely.intersects(shapes, self.area).any())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import shapely
 
 from toprank.damage.sources.addresses import file_name, without_secrets
-from toprank.damage.sources.geography import DEGREE_METRES, box
+from toprank.damage.sources.geography import DEGREE_METRES, from_bbox
 from toprank.damage.sources.source import CLOUD_MASK_NAME, RASTER_SUFFIXES, Source
 from toprank.damage.sources.stac import NotStac, Record, resolve
 from toprank.errors import InputError
@@ -85,7 +85,7 @@ def _read(record: Record) -> ImageItem:
     producers = (provider.get("name") for provider in providers if "producer" in (provider.get("roles") or []))
     outline = shapely.geometry.shape(item.geometry) if item.geometry else None
     if item.bbox and (outline is None or not outline.area or item.bbox[0] > item.bbox[len(item.bbox) // 2]):
-        outline = box(*item.bbox[:2], *item.bbox[len(item.bbox) // 2 :][:2])
+        outline = from_bbox(item.bbox)
     return ImageItem(
         id=str(item.id),
         image=image,

@@ -27,6 +27,8 @@ Given = TypeVar("Given")
 Result = TypeVar("Result")
 
 HOUR = 3600
+CONNECTIONS = 8
+"""How many downloads of imagery or footprints run at once."""
 MAX_DOCUMENT_BYTES = 100_000_000
 BACK_OFF_SECONDS: tuple[float, ...] = (0.5, 1, 2, 4, 8)
 TIMEOUT_SECONDS: float = 30

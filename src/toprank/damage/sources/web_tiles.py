@@ -28,7 +28,6 @@ _SHARP_ENOUGH_METRES = 0.5
 _MAX_TILES = 50_000
 _SURROUNDINGS_METRES = 50
 _USUAL_TILE_BYTES = 30_000
-_CONNECTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,9 @@ def download_tiles(
         step = f"Fetching tiles of zoom {zoom}, about {len(tiles) * _USUAL_TILE_BYTES / 1e6:,.1f} MB"
         progress(step, 0, len(tiles))
         found = 0
-        for done, exists in enumerate(web.in_parallel(partial(_save, template, folder, zoom), tiles, _CONNECTIONS), 1):
+        for done, exists in enumerate(
+            web.in_parallel(partial(_save, template, folder, zoom), tiles, web.CONNECTIONS), 1
+        ):
             found += exists
             progress(step, done, len(tiles))
         if found:

@@ -25,7 +25,7 @@ from toprank.progress import Progress, no_progress
 KEEP_ALL_UP_TO = 100_000
 MARGIN_METRES = 100
 _SAME_BUILDING_IOU = 0.5
-_NOTED_IOU = 0.1
+_POSSIBLY_SAME_IOU = 0.1
 _BY_POSITION = "row"
 _BUILDING_LAYER = r"building(?!part)|bldg|builtup|roof|(?<!image)footprint"
 _OSM_ID_COLUMNS = ("osm_id", "osm_way_id", "@id")
@@ -197,7 +197,7 @@ def _merged(parts: Sequence[Footprints], names: Sequence[str]) -> Footprints:
         new = iou < _SAME_BUILDING_IOU
         if not new.all():
             notes.append(f"Buildings of {name} left out because an earlier file has them: {(~new).sum():,}.")
-        if doubtful := np.count_nonzero(new & (iou >= _NOTED_IOU)):
+        if doubtful := np.count_nonzero(new & (iou >= _POSSIBLY_SAME_IOU)):
             notes.append(f"Buildings of {name} that overlap an earlier file's, and may be ranked twice: {doubtful:,}.")
         own_ids = part.ids[new] if part.id_column else f"{prefix}:" + part.ids[new]
         if len(shared := own_ids.intersection(ids)):

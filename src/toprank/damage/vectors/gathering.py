@@ -19,7 +19,7 @@ from toprank.progress import Progress, no_progress
 
 BATCH_ROWS = 32_768
 WGS84 = "EPSG:4326"
-WIDEST_BUILDING_DEGREES = 0.02
+MAX_BUILDING_DEGREES = 0.02
 _SLOW_MEGABYTES = 10
 _STRAIGHT_DEGREES = 0.01  # An edge this short stays straight, to well under a metre, in any projection.
 

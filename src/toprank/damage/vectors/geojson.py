@@ -12,7 +12,7 @@ import pyogrio
 import shapely
 from numpy.typing import NDArray
 
-from toprank.damage.vectors.gathering import BATCH_ROWS, WGS84, WIDEST_BUILDING_DEGREES, Gatherer, with_shapes
+from toprank.damage.vectors.gathering import BATCH_ROWS, MAX_BUILDING_DEGREES, WGS84, Gatherer, with_shapes
 from toprank.damage.vectors.ogr import layer_rows, or_empty
 from toprank.damage.vectors.shapes import from_wkt
 from toprank.damage.vectors.text import as_text
@@ -96,7 +96,7 @@ def _count_lines(path: Path) -> int:
 
 def _copy_lines_near(area: shapely.Geometry, path: Path, target: Path, lines: int) -> NDArray[np.int64]:
     """Leave out buildings that are plainly far away, which GDAL would parse twice. Gives the others' positions."""
-    west, south, east, north = area.buffer(WIDEST_BUILDING_DEGREES).bounds
+    west, south, east, north = area.buffer(MAX_BUILDING_DEGREES).bounds
     positions = []
     with path.open("rb") as file, target.open("wb") as near:
         for position, line in enumerate(line for line in file if not line.isspace()):

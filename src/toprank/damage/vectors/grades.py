@@ -98,8 +98,8 @@ def read_grades(
     meanings = dict(_WORDS)
     if column_key(column.name) in map(column_key, _YES_OR_NO_COLUMNS):
         meanings |= _ANSWERS
-    turned_round = "0" in positives or "1" in negatives
-    if column_key(column.name) == "destroyed" and codes <= set(_PLAIN_CODES) and not turned_round:
+    is_inverted = "0" in positives or "1" in negatives
+    if column_key(column.name) == "destroyed" and codes <= set(_PLAIN_CODES) and not is_inverted:
         meanings |= _PLAIN_CODES
     meanings |= dict.fromkeys(positives, Grade.DESTROYED) | dict.fromkeys(negatives, Grade.INTACT)
 

@@ -29,8 +29,6 @@ from toprank.damage.vectors.text import as_text, listed
 from toprank.errors import InputError
 from toprank.io.tables import find_column
 
-__all__ = ["ORIGIN_COLUMN", "Labels", "read_labels"]
-
 MAX_GPS_ERROR_METRES = 30
 _LABEL_LAYER = r"builtup|damage|destroyed|label"
 
@@ -190,8 +188,8 @@ def _match(table: pd.DataFrame, footprints: Footprints, source: str) -> _Match:
 
 def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprints: Footprints, source: str) -> _Match:
     shapes, _ = usable_shapes(table.geometry)
-    vague = accuracy_metres(table) > MAX_GPS_ERROR_METRES
-    shapes = shapes.mask(vague)
+    inaccurate = accuracy_metres(table) > MAX_GPS_ERROR_METRES
+    shapes = shapes.mask(inaccurate)
     notation = find_column(table.columns, "notation")  # Where Copernicus EMS says what it graded.
     declared_blocks = np.zeros(len(table), bool)
     if notation:
@@ -206,18 +204,18 @@ def _match_places(table: gpd.GeoDataFrame, ids: pd.Series, by_id: Rows, footprin
     ids_agree |= typed and 2 * np.count_nonzero(by_id >= 0) > np.count_nonzero(ids != "")
     uses_id = ids_agree & (ids != "").to_numpy()
     rows, blocks = np.where(uses_id, by_id, by_place), blocks & ~uses_id
-    doubted = (by_id != by_place) & ((by_id >= 0) | ~uses_id) & shapes.notna().to_numpy()
-    if doubted.any() and _has_our_exact_places(table, shapes):
+    disputed = (by_id != by_place) & ((by_id >= 0) | ~uses_id) & shapes.notna().to_numpy()
+    if disputed.any() and _has_our_exact_places(table, shapes):
         # The footprints have changed since the sheet was written, and a few ids may have passed to other buildings.
-        choices = [by_id[doubted], by_place[doubted]]
-        rows[doubted] = np.select([lie_on(shapes[doubted], footprints.shapes, each) for each in choices], choices, -1)
+        choices = [by_id[disputed], by_place[disputed]]
+        rows[disputed] = np.select([lie_on(shapes[disputed], footprints.shapes, each) for each in choices], choices, -1)
     notes = []
     if not ids_agree and (by_id >= 0).any():
         notes.append(f"The ids in {source} are not those of the buildings at its places, so the places were used.")
 
-    if (vague := vague & (rows < 0)).any():
-        notes.append(f"Labels not placed, as their GPS was over {MAX_GPS_ERROR_METRES} m out: {vague.sum():,}.")
-    if vague.all():
+    if (inaccurate := inaccurate & (rows < 0)).any():
+        notes.append(f"Labels not placed, as their GPS was over {MAX_GPS_ERROR_METRES} m out: {inaccurate.sum():,}.")
+    if inaccurate.all():
         raise InputError(
             f"Each GPS position in {source} may be over {MAX_GPS_ERROR_METRES} m out. Match by id instead."
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from toprank.damage.vectors.gathering import WIDEST_BUILDING_DEGREES, Gatherer
+from toprank.damage.vectors.gathering import MAX_BUILDING_DEGREES, Gatherer
 from toprank.damage.vectors.locations import LOCATION_COLUMNS, located, location_columns
 from toprank.errors import InputError
 from toprank.io.tables import read_chunks
@@ -36,7 +36,7 @@ def read_sheet(path: Path, head: bytes, into: Gatherer, header_names: Collection
         if into.bounds is not None and list(chunk.columns) == _GOOGLE_COLUMNS:
             # Most of the time would go on parsing outlines that are then dropped.
             centres = chunk[["longitude", "latitude"]].astype("float64[pyarrow]").to_numpy(float)
-            wanted = wanted[into.may_keep(np.tile(centres, 2) + np.repeat([-1, 1], 2) * WIDEST_BUILDING_DEGREES)]
+            wanted = wanted[into.may_keep(np.tile(centres, 2) + np.repeat([-1, 1], 2) * MAX_BUILDING_DEGREES)]
         into.add(located(chunk.iloc[wanted], columns, into.name).set_axis(into.position + wanted), len(chunk))
 
 
