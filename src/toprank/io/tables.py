@@ -82,7 +82,7 @@ def read_chunks(
                 header, number, rows = _find_header(path, readings, wanted)
             yield from _frames(path, _column_names(path, header, wanted), rows, number + 1)
     except UnicodeError as error:
-        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.") from error
+        raise InputError(f"{path} is not a text table in one encoding. Save it as CSV (UTF-8) or xlsx.") from error
     except (csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"Cannot read {path} as a table ({error}). Check that the file is whole.") from error
     except OSError as error:

@@ -29,6 +29,7 @@ WALL = "((0 0 0,4 0 0,4 0 5,0 0 0))"
         ("Shape", "0x" + shapely.to_wkb(SQUARE, hex=True, byte_order=0), SQUARE, 4326),
         ("outline", shapely.to_wkb(shapely.force_3d(SQUARE), hex=True, flavor="iso"), SQUARE, 4326),
         ("st_astext", SQUARE.wkt.lower(), SQUARE, 4326),
+        ("wkt", SQUARE.wkt.replace(" ", "\N{NO-BREAK SPACE}"), SQUARE, 4326),
         (".geo", shapely.to_geojson(SQUARE), SQUARE, 4326),
         ("geoshape", "; ".join(f"{y} {x} 0.0 5.0" for x, y in SQUARE.exterior.coords), SQUARE, 4326),
         pytest.param("WKT", SQUARE.segmentize(4e-7).wkt, SQUARE, 4326, id="a long cell"),

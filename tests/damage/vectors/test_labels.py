@@ -61,6 +61,7 @@ def test_records_keep_each_label_with_its_provenance(footprints, saved):
         ("date", "44970", ["", "", "2023-02-13"]),
         ("date", "10/02/2023", ["", "", ""]),
         ("time", "09:30", ["", "", ""]),
+        ("date,time", "2023-02-10,09:30", ["", "", "2023-02-10"]),
     ],
 )
 def test_provenance_of_forms_and_agencies(columns, cells, expected, footprints, saved):
@@ -242,6 +243,20 @@ def test_a_poor_gps_fix_labels_no_building(street, footprints, saved):
     labels = read_labels(saved("\n".join(["_a_latitude,_a_longitude,_a_precision,destroyed", *rows])), footprints)
     assert spelt(labels) == "1....."
     assert "GPS was over 30 m out: 1." in " ".join(labels.notes)
+
+
+def test_a_poor_fix_in_an_unsplit_geopoint_labels_no_building(street, footprints, saved):
+    points = [shape.centroid for shape in street.geometry[:2]]
+    rows = [f"u,{point.y} {point.x} 90.0 {error},1" for point, error in zip(points, (4.5, 900), strict=True)]
+    labels = read_labels(saved("\n".join(["_uuid,gps,destroyed", *rows, "u,,0"])), footprints)
+    assert spelt(labels) == "1....."
+    assert "GPS was over 30 m out: 1." in " ".join(labels.notes)
+
+
+def test_times_that_are_left_out_are_reported(footprints, saved):
+    labels = read_labels(saved("id,destroyed,date\nb2,1,10/02/2023\nb3,0,2023-02-11\nb4,0,\n"), footprints)
+    assert spelt(labels) == "..100."
+    assert "without their time: 1 ('10/02/2023')" in labels.notes[0]
 
 
 def test_ids_that_excel_rounded_label_no_other_building(street, saved, tmp_path):

@@ -253,7 +253,7 @@ def _combined(
     table: pd.DataFrame, grades: NDArray[np.object_], match: _Match, footprints: Footprints, notes: list[str]
 ) -> Labels:
     kept = (match.rows >= 0) & pd.notna(grades)
-    records = provenance_of(table[kept]).reset_index(drop=True)
+    records, time_notes = provenance_of(table[kept].reset_index(drop=True))
     records.insert(0, "row", match.rows[kept])
     records.insert(1, "grade", pd.Series(map(str, grades[kept]), dtype="str"))
 
@@ -287,7 +287,7 @@ def _combined(
         "in_between": f"Buildings left unknown as their grade is between intact and destroyed: {in_between.sum():,}. "
         "To use a grade, name it with --positive or --negative.",
     }
-    notes = [*notes, *match.notes, *(sentence for name, sentence in sentences.items() if counts[name])]
+    notes = [*notes, *match.notes, *time_notes, *(sentence for name, sentence in sentences.items() if counts[name])]
     if counts["destroyed"] and not counts["intact"]:
         notes.append("The labels name destroyed buildings only. The others count as unknown, not as intact.")
     values = np.select([destroyed, intact], [1.0, 0.0], np.nan)

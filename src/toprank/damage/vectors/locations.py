@@ -25,7 +25,8 @@ _WKT = r"(?i)(?:SRID=\d+;\s*)?[A-Z]*(?:POINT|STRING|POLYGON|COLLECTION|CURVE|SUR
 _HEX_WKB = r"(?:\\x|0x)?(?:01[0-9A-Fa-f]{4}00[02468ACEace]0|00[02468ACEace]000[0-9A-Fa-f]{4})(?:[0-9A-Fa-f]{2}){16,}$"
 _GEOJSON = r'(?s)\{.*"(?:coordinates|geometries)"'
 # ODK's geopoint is latitude, longitude, altitude and accuracy. Its geoshape is several, with semicolons between.
-_ODK = r"(?:-?\d{1,2}\.\d+ -?\d{1,3}\.\d+ -?[\d.]+ [\d.]+(?:; ?|$))+$"
+_ODK = r"(?:-?\d{1,2}\.\d+ -?\d{1,3}\.\d+ -?[\d.]+ \d+(?:\.\d*)?(?:; ?|$))+$"
+_GEOPOINT_PRECISION = "_geopoint_precision"
 _GEOMETRY_TEXT = [re.compile(form) for form in (_WKT, _HEX_WKB, _GEOJSON, _ODK)]
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _DEGREE, _MINUTE, _SECOND = r"[°\u030aD:\s]", r"['\u2019\u2032:\s]", r"[\"'\u201d\u2019\u2032\s]"
@@ -37,7 +38,7 @@ _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "<null>", "none", "-"]
 
 
 def location_columns(table: pd.DataFrame) -> tuple[str, ...]:
-    """The column of geometry, or the columns of x and y. None where there are none, or several that could be it."""
+    """The column of geometry, or the columns of x and y. Empty where there are none, or several that could be it."""
     named = [column for name in _SHAPE_COLUMNS if (column := find_column(table.columns, name))]
     if found := [column for column in named if _holds_geometry(table[column])]:
         return (found[0],)
@@ -54,7 +55,9 @@ def located(table: pd.DataFrame, columns: tuple[str, ...], source: str) -> pd.Da
     if len(columns) == 2:
         x, y = (_coordinates(table[name], signs, source) for name, signs in zip(columns, ("EW", "NS"), strict=True))
         return with_shapes(table, np.where(np.isfinite(x + y), shapely.points(x, y), np.array(None)))
-    shapes = _shapes(table[columns[0]])
+    shapes, precision = _shapes(table[columns[0]])
+    if not np.isnan(precision).all():
+        table = table.assign(**{_GEOPOINT_PRECISION: precision})
     srids = [f"EPSG:{srid}" for srid in np.unique(shapely.get_srid(shapes)) if srid > 0]
     if len(srids) > 1:
         raise InputError(f"{source} mixes the CRSs {listed(srids)}. Transform its geometry to one.")
@@ -63,12 +66,18 @@ def located(table: pd.DataFrame, columns: tuple[str, ...], source: str) -> pd.Da
 
 def accuracy_metres(table: pd.DataFrame) -> NDArray[np.float64]:
     """What a form's GPS gave as the accuracy of each point, or NaN."""
+    if _GEOPOINT_PRECISION in table:
+        return _numbers(table[_GEOPOINT_PRECISION])
     pair = _gps_columns(table.columns)
     stem = pair[1][: -len("latitude")] if pair else None
     column = stem and find_column(table.columns, f"{stem}precision", f"{stem}accuracy")
     if not column or _coordinate_columns(table.columns):
         return np.full(len(table), np.nan)
-    return np.asarray(pd.to_numeric(as_text(table[column]).str.replace(",", "."), errors="coerce"), float)
+    return _numbers(table[column])
+
+
+def _numbers(column: pd.Series) -> NDArray[np.float64]:
+    return np.asarray(pd.to_numeric(as_text(column).str.replace(",", "."), errors="coerce"), float)
 
 
 def _holds_geometry(column: pd.Series) -> bool:
@@ -79,19 +88,23 @@ def _holds_geometry(column: pd.Series) -> bool:
             cell = from_wkb(np.array([cell], object))[0]
         if isinstance(cell, shapely.Geometry):
             return True
-        if isinstance(cell, str) and any(form.match(cell.strip()) for form in _GEOMETRY_TEXT):
+        if isinstance(cell, str) and any(
+            form.match(cell.replace("\N{NO-BREAK SPACE}", " ").strip()) for form in _GEOMETRY_TEXT
+        ):
             return True
     return False
 
 
-def _shapes(column: pd.Series) -> Shapes:
+def _shapes(column: pd.Series) -> tuple[Shapes, NDArray[np.float64]]:
+    """Each cell's shape, and the accuracy in metres of those that are ODK geopoints."""
+    precision = np.full(len(column), np.nan)
     if not isinstance(column.dtype, pd.StringDtype):
         cells = column.to_numpy(dtype=object, na_value=None)
         if shapely.is_valid_input(cells).all():
-            return np.asarray(cells)
+            return np.asarray(cells), precision
         if pd.api.types.infer_dtype(cells) == "bytes":
-            return from_wkb(cells)
-    text = as_text(column)
+            return from_wkb(cells), precision
+    text = as_text(column).str.replace("\N{NO-BREAK SPACE}", " ")
     extended = text.str.match("(?i)SRID=").to_numpy()
     shapes = from_wkt(text.str.replace(r"^(?i:SRID)=\d+;", "", regex=True) if extended.any() else text)
     srids = text[extended].str.extract(r"=(\d{1,9});")[0].fillna("0").astype("int32")
@@ -102,10 +115,12 @@ def _shapes(column: pd.Series) -> Shapes:
     shapes[hexed] = from_wkb(np.array(wkb, object))
     shapes[geojson] = shapely.from_geojson(text.iloc[geojson].to_numpy(dtype=object), on_invalid="ignore")
     for row in odk:
-        points = [point.split()[1::-1] for point in text.iloc[row].rstrip("; ").split(";")]
-        corners = np.array(points, float)
+        points = [point.split() for point in text.iloc[row].rstrip("; ").split(";")]
+        corners = np.array([point[1::-1] for point in points], float)
         shapes[row] = shapely.Polygon(corners) if len(corners) > 3 else shapely.MultiPoint(corners).centroid
-    return shapes
+        if len(points) == 1:
+            precision[row] = float(points[0][3])
+    return shapes, precision
 
 
 def _coordinate_columns(columns: Collection[str]) -> tuple[str, str] | None:

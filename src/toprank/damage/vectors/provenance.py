@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from toprank.damage.vectors.text import as_text
+from toprank.damage.vectors.text import as_text, listed
 from toprank.io.tables import column_key
 
 ORIGIN_COLUMN = "chosen_by"
@@ -56,21 +56,24 @@ def without_groups(table: pd.DataFrame, questions: Iterable[str]) -> pd.DataFram
     return table.rename(columns=names)
 
 
-def provenance_of(table: pd.DataFrame) -> pd.DataFrame:
-    """The columns `source`, `labeller`, `time` and `chosen_by` for each row, missing where the file is silent."""
+def provenance_of(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Each row's `source`, `labeller`, `time` and `chosen_by`, missing where the file is silent; and notes."""
     source = _first_filled(table, _SOURCE_COLUMNS).map(column_key, na_action="ignore").map(_SOURCES).astype("str")
     if is_form_export(table.columns):
         source = source.fillna("field")
     elif any(_IMAGERY_COLUMN.match(column_key(name)) for name in table.columns):
         source = source.fillna("imagery")
-    return pd.DataFrame(
-        {
-            "source": source,
-            "labeller": _first_filled(table, _LABELLER_COLUMNS),
-            "time": _iso_times(_first_filled(table, _TIME_COLUMNS)),
-            ORIGIN_COLUMN: _first_filled(table, ORIGIN_COLUMN),
-        }
-    )
+    times, notes = pd.Series(index=table.index, dtype="str"), []
+    for name in _TIME_COLUMNS.split():
+        if times.hasnans and (cells := _first_filled(table, name)).count():
+            times = times.fillna(_iso_times(cells))
+    if len(unread := _first_filled(table, _TIME_COLUMNS)[times.isna()].dropna()):
+        notes.append(
+            f"Labels kept without their time: {len(unread):,} ({listed(unread.unique(), 3)}). Where day and month "
+            "could be either way round, or a part is missing, write the date as 2023-02-10."
+        )
+    labellers, origins = _first_filled(table, _LABELLER_COLUMNS), _first_filled(table, ORIGIN_COLUMN)
+    return pd.DataFrame({"source": source, "labeller": labellers, "time": times, ORIGIN_COLUMN: origins}), notes
 
 
 def _first_filled(table: pd.DataFrame, names: str) -> pd.Series:
