@@ -57,6 +57,13 @@ def test_an_address_with_spaces_holds_no_secret():
     assert without_secrets("https://host/my town.tif?name=my town&sig=secret") == "https://host/my town.tif"
 
 
+@pytest.mark.parametrize("argument", ["buildings", "area", "cloud_mask"])
+def test_a_vector_file_given_as_an_address_is_refused_without_its_secret(load, server, argument):
+    with pytest.raises(ToprankError, match=r"town\.gpkg") as refusal:
+        load(**{argument: server.url.replace("//", "//me:secret@") + "/town.gpkg"})
+    assert "secret" not in str(refusal.value)
+
+
 def test_keys_reach_the_server_and_nothing_else(toprank, village, server, cog, tmp_path):
     village.write(server.folder / "pre.tif", village.pre, driver="COG")
     server.fault = lambda request: None if "secret" in request.query + request.headers.get("Cookie", "") else 403

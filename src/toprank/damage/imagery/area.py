@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from toprank.damage.sources.addresses import without_secrets
 from toprank.damage.sources.geography import box, continuous, wrapped
 from toprank.errors import InputError
 from toprank.io.files import local_path
@@ -31,7 +32,7 @@ def read_area(area: object, crs: str | None = None) -> shapely.Geometry | None:
     if not (max(abs(west), abs(east)) <= 180 and -90 <= south < north <= 90 and 0 < width < 180):
         raise InputError(
             "`area` takes WEST,SOUTH,EAST,NORTH in degrees, as 36.10,36.17,36.20,36.25, or a vector file that exists. "
-            f"Got {area}."
+            f"Got {without_secrets(str(area))}."
         )
     return box(west, south, east, north)
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyogrio.errors import DataLayerError, DataSourceError
 from shapely.errors import GEOSException
 
+from toprank.damage.sources.addresses import is_remote, without_secrets
 from toprank.damage.vectors.archives import LayerChoice, choose_layers, gunzip, unzip
 from toprank.damage.vectors.gathering import Gatherer
 from toprank.damage.vectors.geojson import read_json
@@ -45,6 +46,8 @@ def read_rows(
         return into.table()
     path = local_path(source).absolute()
     if not path.exists():
+        if is_remote(str(source)):
+            raise InputError(f"{without_secrets(str(source))} is not a local file. Download it, and give its path.")
         raise InputError(f"{source} does not exist. Check the path.")
     # pyogrio takes what follows a "!" for a path inside an archive.
     if "!" in str(path) and path.suffix.lower() not in {*_SHEETS, ".zip", ".parquet"}:
