@@ -213,6 +213,44 @@ def test_zips_and_tables_of_a_geopackage(village, load, tmp_path):
         load(post=both)
 
 
+def test_a_zip_inside_a_zip_is_read(village, load, tmp_path):
+    village.write(tmp_path / "order/west.tif", village.post[:, :, :384])
+    at = village.transform @ Affine.translation(384, 0)
+    village.write(tmp_path / "east/east.tif", village.post[:, :, 384:], transform=at)
+    shutil.make_archive(tmp_path / "order/east", "zip", tmp_path / "east")
+    shows_the_post_image(load(post=shutil.make_archive(tmp_path / "order", "zip", tmp_path / "order")), village)
+
+    shutil.make_archive(tmp_path / "dated/2023-02-08", "zip", tmp_path / "east")
+    assert (
+        load(pre=None, post=shutil.make_archive(tmp_path / "dated", "zip", tmp_path / "dated")).post[0].date
+        == "2023-02-08"
+    )
+
+    shutil.make_archive(tmp_path / "outer/order", "zip", tmp_path / "order")
+    loaded = load(post=shutil.make_archive(tmp_path / "outer", "zip", tmp_path / "outer"))
+    assert loaded.scene.unopened == ("post",)
+    assert "east.zip" in loaded.notes
+
+
+@pytest.mark.parametrize("name", ["a.zip", "z.zip"])
+def test_a_cut_zip_counts_as_imagery_that_did_not_open(village, load, tmp_path, name):
+    village.write(tmp_path / "order/post.tif", village.post)
+    shutil.make_archive(tmp_path / "zips/order", "zip", tmp_path / "order")
+    (tmp_path / "zips" / name).write_bytes((tmp_path / "zips/order.zip").read_bytes()[:9999])
+    loaded = load(post=tmp_path / "zips")
+    shows_the_post_image(loaded, village)
+    assert loaded.scene.unopened == ("post",)
+    assert name in loaded.notes
+
+
+def test_every_doubt_about_a_file_is_reported(village, load, tmp_path):
+    terms = {f"{axis}_{part}_coeff": [1] * 20 for axis in ("line", "samp") for part in ("num", "den")}
+    sizes = {f"{axis}_{part}": 1 for axis in ("height", "lat", "long", "line", "samp") for part in ("off", "scale")}
+    village.write(tmp_path / "post_cir.tif", village.post, rpcs=RPC(**terms, **sizes), photometric="minisblack")
+    notes = load(post=tmp_path).notes
+    assert all(doubt in notes for doubt in ("carries RPCs", "does not name its three bands", "infrared product"))
+
+
 def write_tiles(village, folder, zoom=18, tms=False):
     side, half = 40075016.68557849 / 2**zoom, 2 ** (zoom - 1)
     bounds = rasterio.transform.array_bounds(576, 768, village.transform)

@@ -83,7 +83,7 @@ class _Opened:
 
 
 def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> DeliveredFiles:
-    expander = replace(expander, passed_over=[])
+    expander = replace(expander, passed_over=[], unopened=[])
     given = [mask for mask in delivery.cloud_masks if mask != NO_DETECTION]
     by_path = {source.path: source for source in expander.expand(delivery.images)}
     masks = expander.expand(Source(str(mask)) if is_vector(mask) else mask for mask in given)
@@ -98,7 +98,8 @@ def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> De
         if len(rasters) > 1:
             expander.progress(f"Opening the {delivery.role} imagery", len(opened), len(rasters))
 
-    found = DeliveredFiles()
+    found = DeliveredFiles(complete=not expander.unopened)
+    found.notes += [f"A file was left out. {problem}" for problem in expander.unopened]
     found.images = _best_pictures([each for each in opened if each.file and not each.is_mask], expander.passed_over)
     problems = [(each.source, each.problem) for each in opened if each.problem and not each.file]
     for source, problem in problems:
@@ -109,7 +110,8 @@ def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> De
             found.complete &= source.is_cloud_mask
     if not found.images and not (delivery.role == "pre" and all(each.priority is not None for each in rasters)):
         # A preview with no place on the map is the least likely to be what the user meant.
-        causes = sorted((problem for _, problem in problems), key=lambda each: "not georeferenced" in str(each))
+        causes = [*expander.unopened, *(problem for _, problem in problems)]
+        causes.sort(key=lambda each: "not georeferenced" in str(each))
         raise causes[0] if causes else InputError(f"`{delivery.role}` holds only cloud masks. Name the imagery.")
 
     found.masks = _newest_masks([each.file for each in opened if each.file and each.is_mask], expander.passed_over)
@@ -119,7 +121,7 @@ def open_delivery(delivery: Delivery, expander: Expander, crs: str | None) -> De
         check_some_is_clear(mask, found.images)
     if expander.passed_over:
         found.notes.append(f"Passed over in the {delivery.role} imagery: {_by_reason(expander.passed_over)}.")
-    found.notes += [f"The {delivery.role} imagery {file.doubt}" for file in found.images if file.doubt]
+    found.notes += [f"The {delivery.role} imagery {doubt}" for file in found.images for doubt in file.doubts]
     return found
 
 
@@ -201,7 +203,7 @@ def _best_pictures(opened: list[_Opened], passed_over: list[tuple[str, str]]) ->
         elif problem := unknown_bands.get(file.source.path):
             raise problem
         else:
-            kept.append(replace(file, doubt=_MAYBE_INFRARED) if kind == "infrared" and not file.is_grey else file)
+            kept.append(replace(file, doubts=(*file.doubts, _MAYBE_INFRARED)) if kind == "infrared" else file)
     grey = [file for file in kept if file.is_grey]
     if max(Counter((file.strip, file.outline) for file in grey).values(), default=0) > 2:
         raise InputError(

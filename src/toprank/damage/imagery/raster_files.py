@@ -61,7 +61,7 @@ class RasterFile:
     strip: str | None
     """What tells one pass of the satellite from another: an id, a time or else the date."""
     is_grey: bool = False
-    doubt: str | None = None
+    doubts: tuple[str, ...] = ()
     """What the user should know about how it is read."""
     parts: tuple[str, ...] = ()
     """The files that a VRT joins."""
@@ -106,7 +106,7 @@ def inspect_raster(dataset: DatasetReader, source: Source, path: str, crs: str |
         date,
         is_certain,
         strip=source.strip or source.strip_in_name or taken or date,
-        doubt=_ORTHO_READY if raw.rpcs else None,
+        doubts=(_ORTHO_READY,) if raw.rpcs else (),
         parts=tuple(map(os.path.normpath, raw.files[1:])) if raw.driver == "VRT" else (),
     )
 
@@ -123,7 +123,7 @@ def as_image(file: RasterFile, dataset: DatasetReader, band_order: str | None) -
     bands, doubt = choose_bands(dataset, band_order, file.source.band_names)
     tile = replace(file.tile, bands=bands, masked=has_mask(dataset, bands), alpha=alpha_band(dataset))
     is_grey = len(bands) == 1 and dataset.colorinterp[bands[0] - 1].name != "palette"
-    return replace(file, tile=tile, is_grey=is_grey, doubt=doubt or file.doubt)
+    return replace(file, tile=tile, is_grey=is_grey, doubts=(*file.doubts, doubt) if doubt else file.doubts)
 
 
 def _day(text: str) -> str | None:

@@ -31,6 +31,7 @@ from toprank.progress import Progress, no_progress
 SUBDATASET = re.compile(r'([A-Z][A-Z0-9_]+:"?)(.+?\.\w+)("?:[^:]+)')
 """One raster of a file that holds several, as GDAL names it: GPKG:both.gpkg:after."""
 _MAX_ITEM_BYTES = 1_000_000
+_MAX_ZIP_DEPTH = 2  # An order's zip may hold a zip for each scene.
 _STAC_SUFFIXES = (".json", ".geojson")
 _MASK_VECTOR_SUFFIXES = (".gml", ".gpkg", ".geojson", ".shp")
 
@@ -44,6 +45,8 @@ class Expander:
     progress: Progress = no_progress
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     """The name of each file that was left out, and why."""
+    unopened: list[InputError] = field(default_factory=list)
+    """Why each zip that may hold imagery could not be unpacked."""
 
     def expand(self, specs: Iterable[str | Path | Source]) -> list[Source]:
         sources: dict[str, Source] = {}
@@ -70,13 +73,16 @@ class Expander:
         if not matches:
             raise InputError(f"Nothing is at {spec}. Check the path.")
         top = path if path.exists() else Path(os.path.commonpath([match.parent for match in matches]))
+        earlier = len(self.unopened)
         found = self._among(_files_in(matches), top, rows_run_north="{-y}" in spec)
+        if not found and self.unopened[earlier:]:
+            raise self.unopened[earlier]
         if not found:
             raise InputError(f"{spec} holds no raster ({', '.join(RASTER_SUFFIXES)}) or tiles. Name the image itself.")
         return found
 
-    def _among(self, files: list[Path], top: Path, rows_run_north: bool = False) -> list[Source]:
-        """The imagery in a delivery, which also holds masks, previews and metadata."""
+    def _among(self, files: list[Path], top: Path, rows_run_north: bool = False, depth: int = 0) -> list[Source]:
+        """The imagery in a delivery, which also holds masks, previews and metadata. `depth` counts zips."""
         layers, files = tile_layers(files)
         rasters = [file for file in files if file.suffix.lower() in RASTER_SUFFIXES]
         described, offered = self._described(files, rasters)
@@ -90,16 +96,18 @@ class Expander:
         ]
         for archive in (file for file in files if file.suffix.lower() == ".zip"):
             try:
-                if not self._holds_rasters(archive, {file.name for file in rasters}):
+                if not self._holds_rasters(archive, {file.name for file in files} - {archive.name}):
                     continue
-            except InputError:
-                if not found:
-                    raise
-                self.passed_over.append((archive.name, "cannot be unpacked"))
+                if depth == _MAX_ZIP_DEPTH:
+                    raise InputError(f"{archive.name} lies {depth} zips deep. Unpack the outer one yourself.")
+            except InputError as error:
+                self.unopened.append(error)
                 continue
             folder = self._unzipped(archive)
-            inside = self._among([file for file in _files_in([folder]) if file.suffix.lower() != ".zip"], folder)
-            found += [replace(source, folders=(archive.stem, *source.folders[1:])) for source in inside]
+            inside = self._among(_files_in([folder]), folder, depth=depth + 1)
+            for source in inside:
+                folders = (name for name in source.folders if name != folder.name)
+                found.append(replace(source, folders=(archive.stem, *folders)))
         return found
 
     def _described(self, files: list[Path], rasters: list[Path]) -> tuple[list[Source], set[str]]:
@@ -155,18 +163,20 @@ class Expander:
         return sources
 
     def _holds_rasters(self, archive: Path, unpacked: set[str]) -> bool:
-        """Whether a zip has rasters that are not already unpacked beside it."""
+        """Whether a zip has rasters, or further zips, that are not already unpacked beside it."""
         with _open_zip(archive) as opened:
             names = {Path(name).name for name in opened.namelist() if "__MACOSX" not in name}
-        return any(name.lower().endswith((*RASTER_SUFFIXES, ".webp")) for name in names - unpacked)
+        return any(name.lower().endswith((*RASTER_SUFFIXES, ".webp", ".zip")) for name in names - unpacked)
 
     def _unzipped(self, archive: Path) -> Path:
         """GDAL can read inside a zip, but would inflate a file from its start for every window."""
-        status = archive.stat()
-        folder = self.folder_for("unzipped", f"{archive.name} {status.st_size} {status.st_mtime_ns}")
+        with _open_zip(archive) as opened:
+            members = opened.infolist()
+        # Zips that were just unpacked from one zip can share a name, a size and a time.
+        contents = [(member.filename, member.file_size, member.CRC) for member in members]
+        folder = self.folder_for("unzipped", f"{archive.name} {contents}")
         if not (folder / ".complete").exists():
             with _open_zip(archive) as opened, staged(folder) as scratch:
-                members = opened.infolist()
                 if (size := sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
                     raise InputError(f"{archive} unpacks to {size / 1e9:,.1f} GB, and the disk of `out` has less free.")
                 for done, member in enumerate(members, 1):
@@ -182,7 +192,9 @@ def _open_zip(archive: Path) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(archive) as opened:
             yield opened
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"Cannot unpack {archive} ({error}). Download it again, or unpack it yourself.") from error
+        raise InputError(
+            f"Cannot unpack {archive.name} ({error}). Download it again, or unpack it yourself."
+        ) from error
 
 
 def _items_by_asset(folder: Path) -> dict[str, Source]:

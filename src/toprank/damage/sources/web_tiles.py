@@ -151,7 +151,7 @@ def download_tiles(
             return folder
     raise InputError(
         f"{without_secrets(template)} has no tiles at the buildings, at zoom {best - 3} to {best + 1}. Check the "
-        "address, and write {-y} for {y} if it is a TMS service."
+        "address and any key in it, and write {-y} for {y} if it is a TMS service."
     )
 
 
