@@ -75,6 +75,22 @@ def test_never_keeps_what_is_not_the_icon(serve, collect, png, tmp_path):
     assert not (tmp_path / "out" / "icons").exists()
 
 
+@pytest.mark.parametrize(
+    ("charset", "start", "encoding"),
+    [
+        ("windows-1251", "", "cp1251"),
+        ('"Shift_JIS"', "<!DOCTYPE html><meta charset=utf-8>", "shift_jis"),
+        ("iso-8859-1", "", "utf-8-sig"),
+        ("iso-8859-1", "", "utf-16"),
+        ("nonsense", "<meta charset=koi8-r>", "koi8-r"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_would(serve, collect, png, charset, start, encoding):
+    page = f"{start}<link rel=icon href=/я.png>".encode(encoding)
+    site = serve({"/": (200, {"Content-Type": f"text/html; charset={charset}"}, page), "/%D1%8F.png": png()})
+    assert collect(site.url)[0].status == "ok"
+
+
 def test_international_domain_without_a_scheme(serve, collect, png, names):
     names["xn--bcher-kva.test"] = ["127.0.0.1"]
     site = serve({"/": "<meta charset=latin1><link rel=icon href=/\xe9.png>".encode("latin1"), "/%C3%A9.png": png()})

@@ -29,6 +29,7 @@ class Reply:
     url: URL
     status: int
     headers: Mapping[str, str]
+    charset: str | None
     body: bytes
     truncated: bool
 
@@ -138,7 +139,7 @@ class Visit:
                 while len(body) <= max_bytes and (chunk := await response.content.read(65_536)):
                     body += chunk
                 truncated = len(body) > max_bytes
-                return Reply(url, response.status, response.headers, bytes(body), truncated)
+                return Reply(url, response.status, response.headers, response.charset, bytes(body), truncated)
         except TimeoutError as error:
             raise FetchError(Status.UNREACHABLE, f"{url} timed out") from error
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:

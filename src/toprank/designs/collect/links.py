@@ -1,9 +1,12 @@
 """What a page and its manifest say about their icons."""
 
+import codecs
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from html import escape
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from yarl import URL
@@ -47,7 +50,12 @@ class Page:
     refresh: URL | None
 
 
-def read_page(html: bytes, url: URL) -> Page:
+def read_page(html: bytes, url: URL, charset: str | None) -> Page:
+    """`charset` is the HTTP header's. As in a browser, it outranks the page's own, but not a byte-order mark."""
+    if charset and not html.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(LookupError, ValueError):
+            codecs.lookup(charset)  # An unknown one must not hide the page's own.
+            html = f'<meta charset="{escape(charset)}">'.encode() + html
     # Parsing time can grow with the square of the number of tags, and icons are named early.
     tree = LexborHTMLParser(b"<".join(html.split(b"<", _MAX_TAGS)[:_MAX_TAGS]), encoding=True)
     tag = tree.css_first("base[href]")

@@ -81,7 +81,7 @@ class IconSearch:
                 except FetchError as error:
                     self._problems.append(error)
                     break
-                page = read_page(reply.body, reply.url)
+                page = read_page(reply.body, reply.url, reply.charset)
                 if reply.status >= 400:
                     self._problems.append(_http_error(reply))
                     page = Page([], None, None)  # An error page is often the host's, with the host's icon.
