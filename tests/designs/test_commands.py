@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from toprank import demo_damage
 from toprank.designs.api import analyze_designs, demo_designs, score_designs
 from toprank.designs.demo import PLANTED, write_logos
 from toprank.errors import InputError
@@ -120,6 +122,44 @@ def test_only_unchanged_results_are_replaced(logos, tmp_path):
     with pytest.raises(InputError, match="changed since"):
         analyze()
     assert table.read_text() == "edited"
+
+
+@pytest.mark.parametrize("name", ["model.npz", "figures/auc.png"])
+def test_the_users_model_and_figures_are_not_replaced(logos, tmp_path, name):
+    mine = tmp_path / name
+    mine.parent.mkdir(exist_ok=True)
+    with mine.open("wb") as file:
+        np.savez(file, weights=[1])
+    content = mine.read_bytes()
+    with pytest.raises(InputError, match="did not write it"):
+        analyze_designs(logos, tmp_path, features="mean-colour")
+    assert mine.read_bytes() == content
+    assert not (tmp_path / "report.html").exists()
+
+
+def test_an_analysis_that_did_not_list_its_model_and_figures_is_replaced(logos, tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "stored/format-1/analysis", tmp_path / "out")
+    (out / "figures").mkdir()
+    (out / "figures/auc.png").touch()
+    analyze_designs(logos, out, features="mean-colour")
+    assert (out / "figures/auc.png").stat().st_size
+
+
+def test_a_damage_run_keeps_its_report(logos, tmp_path):
+    run = demo_damage(tmp_path)
+    report = run.report.read_bytes()
+    with pytest.raises(InputError, match="toprank damage"):
+        analyze_designs(logos, tmp_path, features="mean-colour")
+    assert run.report.read_bytes() == report
+
+
+def test_the_demo_does_not_replace_the_users_table(tmp_path):
+    table = write_logos(tmp_path, per_class=1)
+    assert write_logos(tmp_path, per_class=1) == table
+    table.write_text("mine")
+    with pytest.raises(InputError, match="did not write it"):
+        write_logos(tmp_path, per_class=1)
+    assert table.read_text() == "mine"
 
 
 def test_score_explains_what_it_cannot_use(demo, tmp_path):

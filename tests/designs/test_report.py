@@ -14,6 +14,7 @@ from toprank.designs.api import analyze_designs, score_designs
 from toprank.designs.demo import write_logos
 from toprank.designs.report import charts
 from toprank.errors import InputError
+from toprank.io.files import Manifest
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 ODD_CLASS = f"../$x_{{ 金融 {MARKUP}"
@@ -30,8 +31,10 @@ def result(tmp_path_factory):
     )
     figures = folder / "out" / "figures"
     figures.mkdir(parents=True)
-    for earlier in (figures.parent / "model.npz", figures / "gone-map.png", figures / "mine.png"):
-        earlier.touch()
+    for name in ("gone-map.png", "edited-map.png", "my-map.png", "mine.png"):
+        (figures / name).touch()
+    Manifest(figures.parent).add([figures / "gone-map.png", figures / "edited-map.png"])
+    (figures / "edited-map.png").write_text("edited")
     return analyze_designs(folder / "odd.csv", folder / "out", features="palette,hog")
 
 
@@ -174,5 +177,5 @@ def test_the_saved_map_is_the_ranking_and_only_stale_figures_go(result):
     with Image.open(figures / "energy-map.png") as picture:
         dark = np.asarray(picture.convert("L").resize((15, 15), Image.Resampling.NEAREST)).ravel() < 128
     assert list(dark) == list(result.ranking.loc[result.ranking["class"] == "Energy", "in_class"])
-    assert (figures / "mine.png").exists()
+    assert all((figures / name).exists() for name in ("mine.png", "my-map.png", "edited-map.png"))
     assert not (figures / "gone-map.png").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprank.errors import InputError
-from toprank.io.files import Manifest, atomic_export, refuse_to_overwrite, staged, write_csv
+from toprank.io.files import atomic_export, refuse_to_overwrite, write_csv
 from toprank.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -140,33 +140,28 @@ def analyze_designs(
     from toprank.designs.iconset import load_icons
     from toprank.designs.model import save_model
     from toprank.designs.ranking import Settings, feature_names
-    from toprank.designs.report.page import FIGURE_NAME, FIGURES, write_report
+    from toprank.designs.report.folder import ResultsFolder
+    from toprank.designs.report.page import write_report
     from toprank.designs.report.tables import class_table, ranking_table, skipped_table, with_plain_booleans
     from toprank.designs.sources import MODEL_FILE, list_entries
 
     source, out = Path(source), Path(out)
     settings = Settings(feature_names(features), ranker.lower(), alpha, k, seed, keep_photographs)
-    file_names = ("classes.csv", "ranking.csv", "skipped.csv")
-    refuse_to_overwrite([source], out, file_names)
-    manifest, readable, analysed_before = Manifest(out), (REPORT, *file_names), (out / MODEL_FILE).exists()
-    manifest.check([out / name for name in readable], lambda _: analysed_before)
+    table_names = ("classes.csv", "ranking.csv", "skipped.csv")
+    refuse_to_overwrite([source], out, table_names)
+    folder = ResultsFolder(out)
+    folder.check([REPORT, MODEL_FILE, *table_names])
     entries = list_entries(source, out, image_column, class_column, name_column)
     # The matrices are small: more threads gain little, and stall each other when the machine is busy.
     with threadpool_limits(1):
         analysis = analyze(load_icons(entries, progress), settings, roc_class, out / ".cache", progress)
     tables = class_table(analysis), ranking_table(analysis), skipped_table(analysis.icons)
 
-    earlier = set(out.glob(f"{FIGURES}/*.png")) if analysed_before else set()
-    with staged(out) as scratch:
+    with folder.publishing() as scratch:
         write_report(analysis, scratch / REPORT, progress)
         save_model(analysis.model, scratch / MODEL_FILE)
-        for name, table in zip(file_names, tables, strict=True):
+        for name, table in zip(table_names, tables, strict=True):
             write_csv(with_plain_booleans(table), scratch / name)
-        manifest.add([scratch / name for name in readable])
-        earlier -= {out / path.relative_to(scratch) for path in scratch.glob(f"{FIGURES}/*")}
-    for stale in earlier:
-        if FIGURE_NAME.fullmatch(stale.name):
-            stale.unlink()
     return DesignsResult(out / REPORT, *tables, analysis.icons.duplicates, analysis.icons.one_colour)
 
 
@@ -324,7 +319,7 @@ def demo_designs(out: AnyPath, progress: Progress = no_progress) -> DesignsResul
 
     Examples
     --------
-    >>> sorted(demo_designs("demo").trends)  # doctest: +SKIP
+    >>> sorted(demo_designs("designs-demo").trends)  # doctest: +SKIP
     ['Energy', 'Finance']
     """
     from toprank.designs.demo import write_logos

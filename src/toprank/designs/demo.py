@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from toprank.io.files import staged, write_csv
+from toprank.io.files import Manifest, staged, write_csv
 
 PLANTED = ("Energy", "Finance")
 PLAIN = ("Media", "Retail", "Transport")
@@ -32,8 +32,12 @@ def write_logos(folder: Path, per_class: int = 70, seed: int = 0) -> Path:
                 image = f"logos/{sector.lower()}-{number}.png"
                 logo.reduce(3).save(scratch / image)
                 rows.append(("".join(random.choice(_SYLLABLES, 3)).title(), sector, image))
-        write_csv(pd.DataFrame(rows, columns=["name", "sector", "image"]), scratch / "companies.csv")
-    return folder / "companies.csv"
+        table = scratch / "companies.csv"
+        write_csv(pd.DataFrame(rows, columns=["name", "sector", "image"]), table)
+        manifest = Manifest(folder)
+        manifest.check([folder / table.name], lambda earlier: earlier.read_bytes() == table.read_bytes())
+        manifest.add([table])
+    return folder / table.name
 
 
 def _colour(random: np.random.Generator, hues: tuple[float, float], values: tuple[float, float]) -> Colour:

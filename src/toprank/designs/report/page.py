@@ -14,13 +14,12 @@ from toprank.designs.images import in_batches
 from toprank.designs.paper import SIDE_BY_SIDE_ALPHAS, SVM, TOPPUSH, WEIGHT_SETTINGS, Comparison
 from toprank.designs.ranking import RANKERS
 from toprank.designs.report import charts, pictures
+from toprank.designs.report.folder import FIGURES
 from toprank.designs.significance import MAX_P_VALUE, PERMUTATIONS, STRENGTHS
 from toprank.designs.traits import COLOURS, TRAITS, Contrast
 from toprank.html import data_uri, render
 from toprank.progress import Progress
 
-FIGURES = "figures"
-FIGURE_NAME = re.compile(r"(auc|roc|.+-(top10|average|mosaic|map|weights))\.png")
 _ATLAS_WIDTH = 3200
 _MOSAIC_WIDTH = 1600
 _TRAINING_MOSAIC_WIDTH = 1000
