@@ -14,7 +14,7 @@ from toprank.designs.iconset import IconSet
 from toprank.designs.images import resized
 from toprank.designs.model import Model, RankedClass, thumbnails_of
 from toprank.designs.photographs import find_photographs
-from toprank.designs.ranking import Floats, HeldOut, Settings, rank_held_out
+from toprank.designs.ranking import Floats, HeldOut, Settings, rank_held_out, rank_order
 from toprank.designs.significance import (
     MAX_P_VALUE,
     auc_p_value,
@@ -78,10 +78,12 @@ class Analysis:
 
 
 def analyze(icons: IconSet, settings: Settings, roc_class: str | None, cache: Path, progress: Progress) -> Analysis:
-    _named(roc_class, [icons.classes[label] for label in _testable(icons)])  # Fails before the long work.
+    _class_position(
+        roc_class, [icons.classes[label] for label in _rankable_classes(icons)]
+    )  # Fails before the long work.
     icons, projection, rows, embeddings = prepare(icons, settings, cache, progress)
-    tested = _testable(icons)
-    compared = _named(roc_class, [icons.classes[label] for label in tested])
+    tested = _rankable_classes(icons)
+    compared = _class_position(roc_class, [icons.classes[label] for label in tested])
     members = icons.labels[:, None] == tested
 
     held_out = rank_held_out(rows, members, icons.groups, settings, progress)
@@ -148,7 +150,7 @@ def _sort_key(finding: ClassResult) -> tuple[bool, float]:
     return not finding.trend, -(finding.interval.low if finding.trend else finding.interval.auc)
 
 
-def _testable(icons: IconSet) -> NDArray[np.intp]:
+def _rankable_classes(icons: IconSet) -> NDArray[np.intp]:
     designs = np.bincount(np.unique(np.column_stack([icons.labels, icons.groups]), axis=0)[:, 0])
     tested = np.flatnonzero(designs >= MIN_DESIGNS)
     if len(tested) < 2:
@@ -165,7 +167,7 @@ def _testable(icons: IconSet) -> NDArray[np.intp]:
     return tested
 
 
-def _named(name: str | None, classes: list[str]) -> int | None:
+def _class_position(name: str | None, classes: list[str]) -> int | None:
     if name is None:
         return None
     keys = [label.casefold() for label in classes]
@@ -185,10 +187,8 @@ def _finding(
     seed: int,
 ) -> ClassResult:
     member, scores = icons.labels == label, held_out.scores[:, column]
-    # Ties go in random order: a table sorted by class would otherwise show a pattern.
-    order = np.lexsort((np.random.default_rng(seed).random(len(scores)), -scores))
-    own = order[member[order]]
-    top = own[np.sort(np.unique(icons.groups[own], return_index=True)[1])[:_TOP_COUNT]]
+    order = rank_order(scores, seed)
+    top = icons.without_duplicates(order[member[order]])[:_TOP_COUNT]
     interval = held_out_interval(member, scores, icons.groups)
     # A trend needs both: the class differs, and the ranking that is shown has caught the difference.
     p_value = max(float(permutation_p), auc_p_value(interval))

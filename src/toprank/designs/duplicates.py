@@ -110,12 +110,12 @@ def _close_pairs(prints: NDArray[np.float32], tolerance: float) -> Iterator[tupl
     """Distances along the main axes are never too long, so a search along them misses no pair."""
     centred = prints - prints.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1][:, -_SEARCH_DIMENSIONS:]
-    short = centred @ axes
-    half_norms = (short**2).sum(axis=1) / 2
+    projected = centred @ axes
+    half_norms = (projected**2).sum(axis=1) / 2
     reach = tolerance * _contrast(prints)
     for start in range(0, len(prints), _BLOCK):
         block = slice(start, start + _BLOCK)
-        closeness = short[block] @ short[start:].T
+        closeness = projected[block] @ projected[start:].T
         closeness -= half_norms[start:]
         first, second = np.nonzero(closeness > (half_norms[block] - reach[block] ** 2 / 2)[:, None])
         first, second = first[first < second] + start, second[first < second] + start

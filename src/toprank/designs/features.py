@@ -163,10 +163,10 @@ class Projection:
         rows = np.hstack(blocks)
         rows -= self.mean
         rows *= self.scale
-        short = rows @ self.axes
+        embeddings = rows @ self.axes
         if self.unit_length:
-            short = unit_rows(short)
-        return short if self.compressed else rows, short
+            embeddings = unit_rows(embeddings)
+        return embeddings if self.compressed else rows, embeddings
 
 
 def unit_rows(rows: Matrix) -> Matrix:

@@ -39,6 +39,10 @@ class IconSet:
     def one_colour(self) -> int:
         return sum(map(is_one_colour, self.fingerprints))
 
+    def without_duplicates(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The first of `rows` for each design, in their order."""
+        return rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
+
     def without_photographs(self, found: NDArray[np.bool_]) -> "IconSet":
         kept = np.flatnonzero(~found)
         photographs = [

@@ -68,8 +68,8 @@ class HeldOut:
 def rank_held_out(
     rows: Matrix, members: Members, groups: NDArray[np.intp], settings: Settings, progress: Progress
 ) -> HeldOut:
-    most = _FOLDS_WHEN_SLOW if settings.ranker == "toppush" or rows.shape[1] > 1000 else _MAX_FOLDS
-    n_folds = min(most, len(np.unique(groups)))
+    max_folds = _FOLDS_WHEN_SLOW if settings.ranker == "toppush" or rows.shape[1] > 1000 else _MAX_FOLDS
+    n_folds = min(max_folds, len(np.unique(groups)))
     strata = np.where(members.any(axis=1), members.argmax(axis=1), -1)
     folds = grouped_folds(groups, strata, n_folds, settings.seed)
     weights = np.zeros((n_folds, members.shape[1], rows.shape[1]))
@@ -92,6 +92,11 @@ def rank_held_out(
     for fold in range(n_folds):
         scores[folds == fold] = rankers.scores(rows[folds == fold], [fold])[0]
     return HeldOut(folds, scores, rankers)
+
+
+def rank_order(scores: Floats, seed: int) -> NDArray[np.intp]:
+    """Highest first. Ties go in random order: a table sorted by class would otherwise show a pattern."""
+    return np.lexsort((np.random.default_rng(seed).random(len(scores)), -scores))
 
 
 def fit_weights(rows: Matrix, members: Members, settings: Settings) -> Floats:

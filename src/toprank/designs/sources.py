@@ -95,13 +95,17 @@ def _from_folder(folder: Path, out: Path) -> list[Entry]:
             hidden = any(part.startswith(".") or part.casefold() in _SYSTEM_FILES for part in relative.parts)
             if not (hidden or file.is_dir() or any(file.resolve().is_relative_to(run) for run in results)):
                 label, problem = (child.name, "") if child.is_dir() else ("", "not in a class's subfolder")
-                entries.append(Entry(_text(file.stem), _text(label), _text(relative.as_posix()), file, None, problem))
+                entries.append(
+                    Entry(
+                        valid_text(file.stem), valid_text(label), valid_text(relative.as_posix()), file, None, problem
+                    )
+                )
     if all(entry.problem for entry in entries):
         raise InputError(f"{folder} has no subfolders with images. Make one for each class, or give a table.")
     return entries
 
 
-def _text(file_name: str) -> str:
+def valid_text(file_name: str) -> str:
     """A file's name need not be valid Unicode, and the report's text must be."""
     return file_name.encode(errors="replace").decode()
 

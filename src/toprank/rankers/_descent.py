@@ -32,7 +32,7 @@ class Descent:
         self.n_iter = 0
         self.stalled = False
         """Whether rounding, rather than the stopping rule, ended the last run."""
-        # A long memory saves passes, which pays where they are dear.
+        # A long memory saves passes, which pays where they are costly.
         memory = 30 if space.pass_cost > max(1_000 * space.size, 4 * STEP_OVERHEAD) else 12
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
         self._preconditioner: Preconditioner | None = None
@@ -154,9 +154,9 @@ class Descent:
         initial = along + float(self.loss.slope @ change)
         if not (initial < 0 < stiffness):
             return 0.0, self.loss
-        passes_are_dear = self.space.pass_cost > 1.5 * self._loss_cost
+        passes_are_costly = self.space.pass_cost > 1.5 * self._loss_cost
         # L-BFGS's own scaling tends to fall short on these losses.
-        length = 1.5 if passes_are_dear and self._preconditioner is None else 1.0
+        length = 1.5 if passes_are_costly and self._preconditioner is None else 1.0
         if self._preconditioner is None and not self._history:
             diagonal = np.abs(self.loss.diagonal())
             spread = diagonal @ (change - diagonal @ change / max(diagonal.sum(), 1e-300)) ** 2
@@ -164,7 +164,7 @@ class Descent:
         if not self._history or self._preconditioner is not None:
             # Where the loss is flat, Newton's step can be so long that rounding hides the loss at its end.
             length = min(length, 100 * (1 + np.ptp(self.scores)) / max(np.ptp(change), 1e-300))
-        slack = 0.1 if self._spent == 0 else 0.2 if passes_are_dear else 0.7
+        slack = 0.1 if self._spent == 0 else 0.2 if passes_are_costly else 0.7
 
         low, low_slope, low_loss = 0.0, initial, self.loss
         high, high_slope = np.inf, np.inf

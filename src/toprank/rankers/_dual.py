@@ -160,7 +160,7 @@ def _optimise_pairs(
     n_rows = len(beta)
     row_bits = integer(2 ** int(np.log2(n_rows) + 1) - 1)
     value_bits = integer(~row_bits)
-    least = single(1e-6 * np.median(diagonal) + 1e-30)
+    min_curvature = single(1e-6 * np.median(diagonal) + 1e-30)
     cannot_rise = ((beta == 0) & (sign <= 0)).astype(single) * barred
     cannot_fall = ((beta == 0) & (sign >= 0)).astype(single) * barred
     up, down, moved, shift = 0, 0, single(0), single(1)
@@ -176,14 +176,14 @@ def _optimise_pairs(
         of_up, lowest, own, best = gram[up], gradient[up], diagonal[up], integer(0)
         for row in range(n_rows):
             slope = gradient[row] - lowest - cannot_fall[row]
-            curvature = abs(own + diagonal[row] - single(2) * single(of_up[row])) + least
+            curvature = abs(own + diagonal[row] - single(2) * single(of_up[row])) + min_curvature
             key = single(slope * abs(slope) / curvature).view(integer)
             best = max(best, integer((key & value_bits) | integer(row)))
         down = int(best & row_bits)
         slope = gradient[down] - lowest
         if slope <= 0 or cannot_fall[down]:
             return
-        amount = slope / (abs(own + diagonal[down] - 2 * of_up[down]) + least)
+        amount = slope / (abs(own + diagonal[down] - 2 * of_up[down]) + min_curvature)
         amount = min(amount, -beta[up]) if sign[up] < 0 else amount
         amount = min(amount, beta[down]) if sign[down] > 0 else amount
         for row, change in ((up, amount), (down, -amount)):

@@ -65,9 +65,9 @@ def widest_margin(
         w = working.combine(dual.beta) if tol >= MIN_FLOAT32_TOL else (yield space.adjoint, beta)
         scores = yield space.scores, w
 
-        margin = scores[classes.positives].min() - scores[classes.negatives].max()
-        least = beta[classes.positives].sum() - w @ w / 2
-        if margin > 0 and w @ w / 2 <= (1 + tol) * least * margin**2:
+        margin = classes.margin(scores)
+        dual_objective = beta[classes.positives].sum() - w @ w / 2
+        if margin > 0 and w @ w / 2 <= (1 + tol) * dual_objective * margin**2:
             return w / margin, scores / margin, _lower_bound(classes, beta, float(w @ w), alpha, squared)
         level = np.average(scores, weights=np.maximum(-beta, 0) + 1e-300)
         room = sign * (scores - level - (sign > 0))

@@ -93,7 +93,7 @@ class OneVsRestRanker(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # ty
         problems = [Classes(positive, weights) for positive in members]
         embedding = self.estimator._embed(X, weights, problems)
         solvers = [
-            _naming(label, self.estimator._solver(embedding.space, classes, None))
+            _with_class_in_errors(label, self.estimator._solver(embedding.space, classes, None))
             for label, classes in zip(self.classes_, problems, strict=True)
         ]
         solutions = run_together(solvers, lambda done: progress("Fitting rankers", done, len(solvers)))
@@ -164,7 +164,7 @@ class OneVsRestRanker(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # ty
         return np.asarray(first._kernel.times(X, vectors, coefficients) + intercepts)
 
 
-def _naming(label: Any, solver: Steps[Solution]) -> Steps[Solution]:
+def _with_class_in_errors(label: Any, solver: Steps[Solution]) -> Steps[Solution]:
     try:
         return (yield from solver)
     except ZeroOptimumError as error:

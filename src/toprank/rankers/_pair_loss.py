@@ -122,8 +122,8 @@ class PairLoss(Loss):
         self.multiplier_sum = self._scale * float(a @ excess)
         self.slope = self._by_row(-excess, negative_excess)
         self._levels, self._partners = levels, (partners, count_below)
-        least = a.min() / 2
-        self.n_active = int(np.count_nonzero(partners) + len(b) * (negatives_on @ (count_below > least)))
+        min_share = a.min() / 2
+        self.n_active = int(np.count_nonzero(partners) + len(b) * (negatives_on @ (count_below > min_share)))
         return float(on_one_level)
 
     def _by_row(self, of_positives: Floats, of_negatives: Floats) -> Floats:

@@ -159,16 +159,16 @@ class RankerCV(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for fold, (train, test) in enumerate(splits):
             fold_steps, model, _ = _split_pipeline(clone(self.estimator))
             of_train, of_test = ({name: values[rows] for name, values in metadata.items()} for rows in (train, test))
-            seen, unseen = _safe_indexing(X, train), _safe_indexing(X, test)
+            X_train, X_test = _safe_indexing(X, train), _safe_indexing(X, test)
             if get_tags(self.estimator).input_tags.pairwise:
-                seen, unseen = _safe_indexing(seen, train, axis=1), _safe_indexing(unseen, train, axis=1)
-            seen = _fit_steps(fold_steps, seen, labels[train], of_train)
+                X_train, X_test = _safe_indexing(X_train, train, axis=1), _safe_indexing(X_test, train, axis=1)
+            X_train = _fit_steps(fold_steps, X_train, labels[train], of_train)
             for step in fold_steps:
-                unseen = step.transform(unseen)
+                X_test = step.transform(X_test)
             for place, gamma in enumerate(self.gammas_):
                 model.set_params(gamma=gamma or ranker.gamma, **fixed)
-                for index, fitted in enumerate(self._path(model, seen, labels[train], of_train)):
-                    self.cv_scores_[place, index, fold] = self._score(fitted, unseen, labels[test], of_test)
+                for index, fitted in enumerate(self._path(model, X_train, labels[train], of_train)):
+                    self.cv_scores_[place, index, fold] = self._score(fitted, X_test, labels[test], of_test)
                 progress("Choosing alpha", fold * len(self.gammas_) + place + 1, len(splits) * len(self.gammas_))
 
         self._choose(prefix)
@@ -231,8 +231,8 @@ class RankerCV(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self, features: Matrix, labels: NDArray[Any], weights: Floats, binary: bool, groups: Any, qid: Any
     ) -> list[tuple[Indices, Indices]]:
         queries = query_numbers(qid, len(labels))
-        wholes = {"group": groups, "query": None if qid is None else queries}
-        groups = wholes["query"] if groups is None else groups
+        kept_together = {"group": groups, "query": None if qid is None else queries}
+        groups = kept_together["query"] if groups is None else groups
         if isinstance(self.cv, int | np.integer):
             # Rows of weight zero form a stratum of their own, so that they do not stand in for a rare class.
             lowest = labels == (np.unique(labels)[0] if binary else _lowest_grades(labels, queries, weights))
@@ -243,7 +243,7 @@ class RankerCV(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(n_folds)]
         else:
             splits = list(check_cv(self.cv, labels, classifier=binary).split(features, labels, groups))
-        for kind, ids in wholes.items():
+        for kind, ids in kept_together.items():
             if ids is not None and any(np.isin(np.take(ids, a), np.take(ids, b)).any() for a, b in splits):
                 raise InputError(
                     f"This cv splits a {kind}. Give a number of folds, or a splitter such as GroupKFold, and groups "

@@ -57,7 +57,7 @@ def solve_toppush(
         pilot = yield from solve_squared_hinge(space, classes, alpha, 0.01, max_iter)
         k = _useful_k(classes, pilot.scores)
         if space.approximate and (start is None or start.k != k):
-            # Passes are dear here, and the pilot knows which negatives will matter.
+            # Passes are costly here, and the pilot knows which negatives will matter.
             start = replace(pilot, k=k, slope=np.zeros(classes.n_rows))
             n_high = math.ceil(2 * k / classes.negative_weights.mean())
             high = np.argsort(-pilot.scores[classes.negatives])[:n_high]

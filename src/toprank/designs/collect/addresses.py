@@ -37,6 +37,11 @@ def site_urls(website: str) -> list[URL]:
     return urls if is_address else []
 
 
+def bare_address(url: str) -> str:
+    """Without the scheme, "www." and a final slash, which do not tell sites apart."""
+    return re.sub(r"^\w+://(www\.)?|/$", "", url)
+
+
 def is_public(address: str) -> bool:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):

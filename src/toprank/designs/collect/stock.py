@@ -1,7 +1,6 @@
 """Stock icons: one design on the sites of several unrelated owners, such as a shop platform's or a host's default."""
 
 import ipaddress
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -14,6 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from yarl import URL
 
+from toprank.designs.collect.addresses import bare_address
 from toprank.designs.collect.companies import distinctive_words
 from toprank.designs.duplicates import duplicate_groups, fingerprints
 from toprank.designs.images import make_icon
@@ -31,7 +31,7 @@ def owner_keys(pages: Iterable[URL], names: Iterable[str]) -> set[str]:
     brands = {words[0] for words in map(distinctive_words, names) if words}
     keys = set(brands)
     for page in pages:
-        keys.add(re.sub(r"^\w+://(www\.)?|/$", "", str(page)))
+        keys.add(bare_address(str(page)))
         try:
             keys.add(f"{ipaddress.ip_address(str(page.host))}:{page.port}")
         except ValueError:

@@ -37,7 +37,7 @@ class SiteVisits:
         self._journal = journal
         self._progress = progress
         self._decoders = ThreadPoolExecutor(_DECODERS)
-        self._prints: dict[tuple[str, str], NDArray[np.uint8]] = {}
+        self._fingerprints: dict[tuple[str, str], NDArray[np.uint8]] = {}
         """By site and file."""
 
     async def run(self, names: Mapping[str, list[str]]) -> dict[str, Outcome]:
@@ -49,11 +49,11 @@ class SiteVisits:
                 for site, outcome in outcomes.items()
             }
             for revisit in range(1, _MAX_REVISITS + 2):
-                files = stock_icons(self._prints, keys)
+                files = stock_icons(self._fingerprints, keys)
                 sites = [site for site, outcome in outcomes.items() if outcome.image in files]
                 if not sites:
                     break
-                stock = {design.tobytes(): design for (_, file), design in self._prints.items() if file in files}
+                stock = {design.tobytes(): design for (_, file), design in self._fingerprints.items() if file in files}
                 others = {}
                 if revisit <= _MAX_REVISITS:
                     others = await self._visit_all(sites, revisit, np.stack(list(stock.values())))
@@ -68,7 +68,7 @@ class SiteVisits:
         for site in filter(saved.__contains__, sites):
             with suppress(UnreadableImage):  # A file that is gone or damaged is fetched again.
                 if image := saved[site].image:
-                    self._prints[site, image] = fingerprint(read_image(self._out / image).picture)
+                    self._fingerprints[site, image] = fingerprint(read_image(self._out / image).picture)
                 outcomes[site] = saved[site]
                 self._progress(step, len(outcomes), len(sites))
         waiting = iter(_spread_over_hosts(site for site in sites if site not in outcomes))
@@ -104,7 +104,7 @@ class SiteVisits:
         digest = hashlib.sha256(site.encode()).hexdigest()[:10]
         image = f"icons/{host}-{digest}{f'-{revisit}' if revisit else ''}.{found.extension}"
         await asyncio.get_running_loop().run_in_executor(self._decoders, _save, found.data, self._out / image)
-        self._prints[site, image] = found.fingerprint
+        self._fingerprints[site, image] = found.fingerprint
         return Outcome(Status.OK, image=image, icon_url=found.source, page_url=search.page_url)
 
 

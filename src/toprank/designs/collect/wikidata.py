@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
+from toprank.designs.collect.addresses import bare_address
 from toprank.designs.collect.companies import distinctive_words
 from toprank.designs.collect.fetching import Crawler
 from toprank.designs.collect.journal import FetchError, Status
@@ -78,7 +79,7 @@ def choose_website(listings: list[Listing], ticker: str, name: str) -> str:
     if not listings:
         raise FetchError(Status.NO_WEBSITE, "Wikidata has no website for this ticker")
     fitting = [listing for listing in listings if _agrees(listing, ticker, name)]
-    sites = {re.sub(r"^\w+://(www\.)?|/$", "", listing.website) for listing in fitting}
+    sites = {bare_address(listing.website) for listing in fitting}
     if not fitting or (len({listing.company for listing in fitting}) > 1 and len(sites) > 1):
         labels = " and ".join(sorted({listing.label or listing.company for listing in listings}))
         raise FetchError(Status.NO_WEBSITE, f"Wikidata gives this ticker to {labels}; fill in the website")

@@ -13,11 +13,11 @@ MAX_BYTES = 30_000_000
 MAX_PIXELS = 50_000_000
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "AVIF", "TIFF")
 _DRAFT_SIZE = (512, 512)
+_ICO_SIGNATURES = (b"\0\0\1\0", b"\0\0\2\0")
+_MAX_FRAMES = 64
 
 # Our own limit is lower and gives a reason, so Pillow's warning is only noise.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-_ICO_SIGNATURES = (b"\0\0\1\0", b"\0\0\2\0")
-_MAX_FRAMES = 64
 
 
 class UnreadableImage(InputError):

@@ -23,8 +23,8 @@ _NAMESPACE = "{http://www.w3.org/2000/svg}"
 _BACKGROUND = re.compile(r"(?:^|[;{\s])background(?:-color)?\s*:\s*([^;}!]+)")
 _ROOT_RULE = re.compile(r"(?:^|\})\s*(?:svg|:root)\s*(\{[^}]*)")
 # With these a small file can ask for any amount of work, so it is drawn in a process that can be stopped.
-_MULTIPLYING = {"use", "filter", "pattern", "marker", "mask", "clipPath"}
-_PLAIN_BYTES = 100_000
+_COSTLY_TAGS = {"use", "filter", "pattern", "marker", "mask", "clipPath"}
+_MAX_IN_PROCESS_BYTES = 100_000
 _DRAW = "import json, sys, resvg_py; sys.stdout.buffer.write(resvg_py.svg_to_bytes(**json.load(sys.stdin)))"
 
 
@@ -40,7 +40,7 @@ def render_svg(data: bytes) -> Image.Image:
         "dpi": 96,
         "skip_system_fonts": "text" not in tags,
     }
-    drawn = _draw(options, apart=bool(tags & _MULTIPLYING) or len(source) > _PLAIN_BYTES)
+    drawn = _draw(options, in_subprocess=bool(tags & _COSTLY_TAGS) or len(source) > _MAX_IN_PROCESS_BYTES)
     picture, _ = decode_raster(drawn)
     return Image.alpha_composite(Image.new("RGBA", picture.size, _background(root)), picture)
 
@@ -98,9 +98,9 @@ def _embedded(uri: str) -> str:
     return "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
-def _draw(options: dict[str, Any], *, apart: bool) -> bytes:
+def _draw(options: dict[str, Any], *, in_subprocess: bool) -> bytes:
     try:
-        if not apart:
+        if not in_subprocess:
             return bytes(resvg_py.svg_to_bytes(**options))
         command = [sys.executable, "-P", "-c", _DRAW]
         request = json.dumps(options).encode()

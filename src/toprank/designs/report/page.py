@@ -12,7 +12,7 @@ from toprank.designs.analysis import MIN_DESIGNS, Analysis, ClassResult
 from toprank.designs.iconset import IconSet
 from toprank.designs.images import in_batches
 from toprank.designs.paper import SIDE_BY_SIDE_ALPHAS, SVM, TOPPUSH, WEIGHT_SETTINGS, Comparison
-from toprank.designs.ranking import RANKERS
+from toprank.designs.ranking import RANKERS, rank_order
 from toprank.designs.report import charts, pictures
 from toprank.designs.report.folder import FIGURES
 from toprank.designs.significance import MAX_P_VALUE, PERMUTATIONS, STRENGTHS
@@ -124,8 +124,7 @@ def _training_rankings(icons: IconSet, comparison: Comparison) -> list[dict[str,
     rankings = []
     for curve in comparison.curves:
         if curve.method == TOPPUSH and curve.alpha in SIDE_BY_SIDE_ALPHAS:
-            # Most of a class can tie on the margin, and a table sorted by class must not show as a pattern.
-            order = np.lexsort((np.random.default_rng(0).random(len(rows)), -curve.scores[comparison.train]))
+            order = rank_order(curve.scores[comparison.train], seed=0)
             top = rows[order[member[order]][:10]]
             rankings.append(
                 {
@@ -154,8 +153,7 @@ def _section(icons: IconSet, finding: ClassResult, stem: str) -> dict[str, Any]:
     def illustrated(contrast: Contrast) -> dict[str, Any]:
         having = finding.member & icons.traits[:, TRAITS.index(contrast.trait)]
         rows = finding.order[having[finding.order]] if contrast.in_class > contrast.elsewhere else finding.order[:0]
-        distinct = rows[np.sort(np.unique(icons.groups[rows], return_index=True)[1])]
-        chosen = sorted(distinct, key=used.__contains__)[:_EXAMPLES]
+        chosen = sorted(icons.without_duplicates(rows), key=used.__contains__)[:_EXAMPLES]
         used.update(chosen)
         examples = [shown(row) for row in chosen]
         return vars(contrast) | {"swatch": COLOURS.get(contrast.trait), "examples": examples}

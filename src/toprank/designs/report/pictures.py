@@ -11,7 +11,6 @@ from toprank.designs.images import resized
 from toprank.designs.traits import background_colour
 from toprank.html import data_uri
 
-_MOSAIC_WIDTH = 2000
 _HEAT = np.array([1.0, 0.42, 0.0])
 
 
@@ -19,7 +18,7 @@ def grid_columns(count: int) -> int:
     return math.ceil(math.sqrt(count))
 
 
-def small_tiles(pixels: NDArray[np.uint8], max_width: int = _MOSAIC_WIDTH) -> NDArray[np.uint8]:
+def small_tiles(pixels: NDArray[np.uint8], max_width: int) -> NDArray[np.uint8]:
     """The icons at the largest size at which a square of them all fits in `max_width` pixels."""
     sides = [side for side in (64, 32, 16) if side * grid_columns(len(pixels)) <= max_width]
     return resized(pixels, max(sides, default=8))

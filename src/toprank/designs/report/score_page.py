@@ -6,6 +6,7 @@ from toprank.designs.images import Icon
 from toprank.designs.model import Model
 from toprank.designs.report.pictures import heat_map, icon_uri
 from toprank.designs.scoring import LogoScore, Scorer
+from toprank.designs.sources import valid_text
 from toprank.html import data_uri, render
 from toprank.progress import Progress
 
@@ -22,8 +23,7 @@ def write_score_page(
         logos.append(
             {
                 "score": score,
-                # A file's name need not be valid Unicode.
-                "name": score.image.name.encode(errors="replace").decode(),
+                "name": valid_text(score.image.name),
                 "picture": icon_uri(icon.pixels),
                 "similar": [(each, data_uri(model.picture(each.position), "PNG")) for each in score.similar],
                 "best": [
