@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, make_scorer, roc_auc_score, roc_curve
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -230,6 +230,21 @@ def test_the_alphabet_never_puts_the_common_class_on_top(blobs, ranker, words):
     assert scorer(precision_at_k, k=40)(model, X, y) == precision_at_k(rare, scores, 40) < 0.7
     assert scorer(roc_auc)(model, X, y) == model.score(X, y) == pytest.approx(roc_auc_score(rare, scores))
     assert ranker(pos_label=words[0]).fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("labels", [("ok", "fraud"), (1, 0)])
+def test_tools_that_would_invert_the_ranking_are_refused(blobs, labels):
+    X, rare = blobs(shift=3)
+    y, model = np.take(labels, rare), make_pipeline(StandardScaler(), RankSVM(pos_label=labels[1]))
+    for scoring in ("roc_auc", ["accuracy", "roc_auc"]):
+        with pytest.raises(InputError, match="as positive"):
+            GridSearchCV(model, {}, scoring=scoring, refit=False, error_score="raise").fit(X, y)
+    for method in ("sigmoid", "isotonic", "temperature"):
+        with pytest.raises(InputError, match="pos_label"):
+            CalibratedClassifierCV(model, method=method).fit(X, y)
+    told = make_scorer(average_precision_score, response_method="decision_function", pos_label=labels[1])
+    expected = cross_val_score(RankSVM(), X, rare, scoring="average_precision")
+    np.testing.assert_allclose(cross_val_score(RankSVM(pos_label=labels[1]), X, y, scoring=told), expected)
 
 
 @both_rankers

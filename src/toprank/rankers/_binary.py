@@ -1,10 +1,13 @@
 """What RankSVM and TopPush share as classifiers: the positive class, the threshold and prediction."""
 
+import inspect
+import traceback
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import roc_auc_score
 
 from toprank.errors import InputError
 from toprank.evaluation.targets import positive_label
@@ -39,7 +42,9 @@ class BinaryRanker(ClassifierMixin, Ranker):  # type: ignore[misc]
 
     def decision_function(self, X: Matrix) -> Floats:
         """One score a row, with the learned threshold at zero. Higher is nearer the top, for any `pos_label`."""
-        return self._scores(X) + self.intercept_
+        scores = self._scores(X) + self.intercept_
+        _refuse_inversion(*self.classes_.tolist())
+        return scores
 
     def predict(self, X: Matrix) -> NDArray[Any]:
         """The positive label where `decision_function` is above zero, and the other label elsewhere."""
@@ -63,6 +68,23 @@ class BinaryRanker(ClassifierMixin, Ranker):  # type: ignore[misc]
     def _set_fitted(self, X: Matrix, pairs: Classes, embedding: Embedding, solution: Solution) -> Self:
         self.intercept_ = -balanced_threshold(pairs, solution.scores)
         return super()._set_fitted(X, pairs, embedding, solution)
+
+
+def _refuse_inversion(negative: Any, positive: Any) -> None:
+    """scikit-learn's AUC scorer and its calibration take the label that sorts last as positive.
+
+    A search would then pick the worst model. Only the call stack shows an estimator who is asking.
+    """
+    if negative < positive:
+        return
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        module = frame.f_globals.get("__name__")
+        scorer = frame.f_locals.get("self") if module == "sklearn.metrics._scorer" else None
+        if module == "sklearn.calibration" or getattr(scorer, "_score_func", None) is roc_auc_score:
+            raise InputError(
+                f'scoring="roc_auc" and CalibratedClassifierCV take {negative!r} as positive, but pos_label is '
+                f"{positive!r}. Give y == {positive!r} as the labels. Or leave out scoring, since score is the AUC."
+            )
 
 
 def two_labels(labels: NDArray[Any], pos_label: Any) -> NDArray[Any]:
