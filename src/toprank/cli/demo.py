@@ -10,14 +10,15 @@ from toprank.cli.damage import show_result
 
 app = typer.Typer()
 
+_DAMAGE_OUT = Path("demo")
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the generated data and the results go.")]
 
 
 @app.callback(invoke_without_command=True)
-def damage(context: typer.Context, out: Out = Path("demo")) -> None:
-    """Run the real pipeline on a generated town with a known answer."""
+def damage(context: typer.Context, out: Out = _DAMAGE_OUT) -> None:
+    """Rank a generated town, or with `designs` generated logos."""
     if context.invoked_subcommand:
-        context.default_map = {"designs": {"out": out}}
+        context.default_map = {"designs": {"out": out}} if out != _DAMAGE_OUT else None
         return
     from toprank.damage.api.rank import demo_damage
 
@@ -30,7 +31,7 @@ def damage(context: typer.Context, out: Out = Path("demo")) -> None:
 
 
 @app.command()
-def designs(out: Out = Path("demo")) -> None:
+def designs(out: Out = Path("designs-demo")) -> None:
     """Find a trend that was planted in generated icons."""
     from toprank.designs.api import demo_designs
 

@@ -78,9 +78,8 @@ class Analysis:
 
 
 def analyze(icons: IconSet, settings: Settings, roc_class: str | None, cache: Path, progress: Progress) -> Analysis:
-    _class_position(
-        roc_class, [icons.classes[label] for label in _rankable_classes(icons)]
-    )  # Fails before the long work.
+    # Fails before the long work.
+    _class_position(roc_class, [icons.classes[label] for label in _rankable_classes(icons)])
     icons, projection, rows, embeddings = prepare(icons, settings, cache, progress)
     tested = _rankable_classes(icons)
     compared = _class_position(roc_class, [icons.classes[label] for label in tested])

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from toprank.damage.features.pixel_footprints import locate
 from toprank.damage.imagery.grid import PIXEL_SIZE, Box, Grid, block_mean
-from toprank.damage.imagery.raster_files import COARSEST_PIXEL_METRES
 from toprank.damage.imagery.reader import PixelQuality, RasterReader
 from toprank.damage.imagery.scene import Acquisition
 from toprank.damage.imagery.tile import Tile
 from toprank.damage.inputs import LoadedInputs
+from toprank.damage.sources.source import COARSEST_PIXEL_METRES
 from toprank.damage.workspace import Workspace
 from toprank.errors import InputError
 from toprank.io.files import atomic

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from toprank.damage.core import Mask, Status
 from toprank.damage.features.encoding import NONE
 from toprank.damage.features.parts import Parts
-from toprank.damage.imagery.catalogue import place
 from toprank.damage.preprocessing.coarse_offsets import Offsets
+from toprank.damage.sources.geography import place
 from toprank.errors import InputError
 
 _ALARMING_SHARE = 0.02

@@ -16,8 +16,7 @@ from toprank.damage.imagery.raster_files import RasterFile
 from toprank.damage.imagery.scene import Acquisition, Scene
 from toprank.damage.sources.addresses import file_name, without_secrets
 from toprank.damage.sources.files import Expander
-from toprank.damage.sources.geography import DEGREE_METRES, continuous, wrapped
-from toprank.damage.sources.geography import place as place
+from toprank.damage.sources.geography import DEGREE_METRES, continuous, place, wrapped
 from toprank.damage.sources.source import shared_start
 from toprank.errors import InputError
 

@@ -23,8 +23,7 @@ from toprank.damage.imagery.tile import Tile
 from toprank.damage.sources.addresses import without_secrets
 from toprank.damage.sources.files import file_version
 from toprank.damage.sources.geography import continuous
-from toprank.damage.sources.source import COARSEST_PIXEL_METRES as COARSEST_PIXEL_METRES
-from toprank.damage.sources.source import Source, valid_day
+from toprank.damage.sources.source import COARSEST_PIXEL_METRES, Source, valid_day
 from toprank.damage.sources.web_tiles import TileLayer
 from toprank.errors import InputError
 

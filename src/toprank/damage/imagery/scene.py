@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from toprank.damage.imagery.grid import Box, Grid
 from toprank.damage.imagery.tile import Tile
+from toprank.damage.sources.source import SHOWS_RUBBLE_METRES
 
 Role = Literal["pre", "post"]
-
-_SHOWS_RUBBLE_METRES = 1.5
-"""Coarser post imagery, however new, is used only where there is no other."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Scene:
             clarity, date = (-round(octave), not acquisition.grey, -round(haze / 40)), acquisition.date or ""
             if role == "pre":
                 return -acquisition.priority, clarity, date
-            return -acquisition.priority, acquisition.pixel_size <= _SHOWS_RUBBLE_METRES, date, clarity
+            return -acquisition.priority, acquisition.pixel_size <= SHOWS_RUBBLE_METRES, date, clarity
 
         members = [index for index, acquisition in enumerate(self.acquisitions) if acquisition.role == role]
         return sorted(members, key=quality, reverse=True)

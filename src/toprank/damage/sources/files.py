@@ -18,8 +18,7 @@ from urllib.parse import unquote
 import shapely
 
 from toprank.damage.sources import stac, web
-from toprank.damage.sources.addresses import as_http, file_name, gdal_has_login, is_remote
-from toprank.damage.sources.addresses import without_secrets as without_secrets
+from toprank.damage.sources.addresses import as_http, file_name, gdal_has_login, is_remote, without_secrets
 from toprank.damage.sources.remote_file import RemoteFile, current_version
 from toprank.damage.sources.source import CLOUD_MASK_NAME, RASTER_SUFFIXES, Source
 from toprank.damage.sources.stac_items import ImageItem, read_item

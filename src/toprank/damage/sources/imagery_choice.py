@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from toprank.damage.sources.events import Event
 from toprank.damage.sources.geography import widened
 from toprank.damage.sources.imagery_search import Offer, Search
-from toprank.damage.sources.source import Source
+from toprank.damage.sources.source import SHOWS_RUBBLE_METRES, Source
 
-_SHOWS_RUBBLE_METRES = 1.5
 _SHARP_ENOUGH_METRES = 0.6
 _CLEAR_PERCENT = 15
 _RUBBLE_CLEARED_DAYS = 30
@@ -44,7 +43,7 @@ def _count(offer: Offer, places: NDArray[np.float64]) -> int:
 
 def _post_tier(offer: Offer, event: Event) -> int:
     """Sharp enough to show rubble matters most, then that the rubble is still there, then a clear sky."""
-    is_coarse = (offer.mean("pixel_size") or 0) > _SHOWS_RUBBLE_METRES
+    is_coarse = (offer.mean("pixel_size") or 0) > SHOWS_RUBBLE_METRES
     is_late = (offer.time - event.end).days > _RUBBLE_CLEARED_DAYS
     cloud = offer.mean("cloud_percent") or 0
     return 6 * is_coarse + 3 * is_late + (cloud > _CLEAR_PERCENT) + (cloud > 50)

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from toprank.damage.sources.addresses import file_name, without_secrets
 
+SHOWS_RUBBLE_METRES = 1.5
+"""Coarser post imagery, however new, is used only where there is no other."""
 COARSEST_PIXEL_METRES = 5
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".j2k", ".jpg", ".jpeg", ".png", ".vrt", ".img", ".ntf", ".nitf")
 CLOUD_MASK_NAME = re.compile(r"udm2|[-_]udm(_clip)?(_tif)?$|(^|[-_])clouds?([-_]?mask)?(-raster)?$|^cld_.*_msk$", re.I)
