@@ -32,5 +32,6 @@ def test_a_saved_model(village, stored):
 def test_collected_icons_and_an_analysis(stored):
     [row] = collect_icons(stored / "sites.csv", stored / "icons", wikidata=False).rows.itertuples()
     assert row.status == "ok"
-    [logo] = score_designs(stored / "analysis", stored / "icons" / row.image)
-    assert (logo.classes[0].label, logo.classes[0].percentile) == ("Energy", None)
+    assert (stored / "icons" / row.image).is_file()
+    [logo] = score_designs(stored / "analysis", stored / "logo.png")
+    assert (logo.classes[0].label, logo.classes[0].percentile) == ("Retail", 79.9)
