@@ -23,7 +23,7 @@ def timed(*arguments):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"toprank {' '.join(map(str, arguments))} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def rank(scene, run, *options):
@@ -76,6 +76,19 @@ def repeat(scene, folder, side, raster_suffix, kept=None):
     buildings.assign(id="b" + buildings.index.astype(str)).to_file(folder / "buildings.gpkg")
 
 
+def label_all(scene, copies):
+    """Give every building of the copies the label that it has in the scene."""
+    import numpy as np
+    import pandas as pd
+    import pyogrio
+
+    own, repeated = (
+        pyogrio.read_dataframe(next(each.glob("buildings.*")), read_geometry=False)[["id"]] for each in (scene, copies)
+    )
+    truth = pd.read_csv(scene / "truth.csv", index_col="id")["destroyed"][own["id"]]
+    repeated.assign(destroyed=np.resize(truth, len(repeated))).to_csv(copies / "truth.csv", index=False)
+
+
 def count_buildings(scene):
     import pyogrio
 
@@ -126,9 +139,9 @@ def apart(function, *arguments):
         return executor.submit(function, *arguments).result()
 
 
-def first_run(scene, run):
+def first_run(scene, run, *options):
     shutil.rmtree(run, ignore_errors=True)
-    count, (wall, cpu, memory) = apart(count_buildings, scene), rank(scene, run)
+    count, (wall, cpu, memory) = apart(count_buildings, scene), rank(scene, run, *options)
     report = (run / "report.html").stat().st_size / 1e6
     print(
         f"{scene.name}: {count:,} buildings in {wall:.1f} s ({cpu:.0f} CPU s), {count / wall:.0f} a second, "
@@ -164,6 +177,10 @@ def main():
         if getattr(given, name):
             apart(repeat, repeated, work / name, *layout)
             print(f"  {first_run(work / name, work / f'{name}-run') / rate:.0%} of the repeated scene's rate")
+    if given.million:
+        apart(label_all, scene, work / "million")
+        print("With every label:")
+        first_run(work / "million", work / "million-run", "--labels", work / "million" / "truth.csv")
 
 
 if __name__ == "__main__":

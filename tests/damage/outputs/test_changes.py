@@ -73,3 +73,4 @@ def test_ground_that_no_audit_covers_can_be_the_worst(town, tmp_path):
     result = town.rank(buildings=seen, cell=100)
     assert result.summary["estimate"]["not_audited"] == is_new.sum()
     assert result.grid["flagged"].is_monotonic_decreasing
+    assert "which did not have the new ground" in result.inspection_list.read_text(encoding="utf-8")

@@ -144,10 +144,9 @@ class Briefing:
             return f"{_share_destroyed(top, top['k'])}, when tested on labels that the model had not seen."
         if summary["audit"] and summary["audit"]["top"]:
             first = summary["audit"]["top"][0]
-            when = spoken_date(summary["audit"]["drawn"])
-            return (
-                f"{_share_destroyed(first['precision'], first['buildings'])}, by a random audit of the list of {when}."
-            )
+            audit = f"by a random audit of the list of {spoken_date(summary['audit']['drawn'])}"
+            lacking = ", which did not have the new ground" if summary["estimate"]["not_audited"] else ""
+            return f"{_share_destroyed(first['precision'], first['buildings'])}, {audit}{lacking}."
         if summary["metrics"] and (held_out := self.contents.findings.ranking.held_out) is not None:
             # Labels for a sample cannot speak of the list's own top, but they can of theirs.
             tested = np.flatnonzero(~np.isnan(held_out))

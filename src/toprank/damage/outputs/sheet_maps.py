@@ -8,7 +8,7 @@ from toprank.damage.imagery.grid import PIXEL_SIZE
 _MAX_SHEETS = 4
 _MIN_WIDTH = 600 / PIXEL_SIZE
 _MIN_GAP = 2000 / PIXEL_SIZE
-_ASPECT, _MARGIN = 1.5, 1.15
+_ASPECT, _MARGIN = 1.75, 1.15
 
 
 def sheet_frames(points: NDArray[np.float64]) -> list[list[int]]:

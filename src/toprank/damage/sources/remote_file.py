@@ -276,9 +276,9 @@ def download(parts: Iterable[tuple[RemoteFile, Sequence[Range]]], what: str, pro
     if not gaps:
         return
     total = sum(end - start for _, (start, end) in gaps)
-    step, done = f"Downloading {total / 1e6:,.1f} MB of {what} (kB)", 0
-    progress(step, 0, total // 1000)
+    step, done = f"Downloading {total / 1e6:,.1f} MB of {what}", 0
+    progress(step, 0, 100)
     fetched = web.in_parallel(lambda part: part[0].load([part[1]]), gaps, web.CONNECTIONS)
     for (_, (start, end)), _ in zip(gaps, fetched, strict=True):
         done += end - start
-        progress(step, done // 1000, total // 1000)
+        progress(step, 100 * done // total, 100)
