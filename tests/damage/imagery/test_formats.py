@@ -7,6 +7,7 @@ from rasterio import warp
 from rasterio.control import GroundControlPoint
 
 from toprank import ToprankError
+from toprank.damage.imagery.reader import RasterReader
 
 
 def warped(village, path, pixels, crs, left=0, **size):
@@ -159,3 +160,14 @@ def test_without_a_pre_image_labels_rank_from_the_post_image(village, tmp_path):
     assert village.auc(unlabelled) > 0.95
     assert (labelled["status"][east] == "post image only").all()
     assert village.auc(labelled.drop(labels["id"])) > 0.95
+
+
+def test_a_large_scene_is_reduced_by_averaging(village, load, tmp_path, monkeypatch):
+    post = village.write(tmp_path / "post.tif", village.post, tiled=True, compress="jpeg", photometric="ycbcr")
+    assert not load(post=post).post[0].tiles[0].in_large_scene
+    monkeypatch.setattr("toprank.damage.imagery.catalogue._LARGE_SQUARE_KILOMETRES", 0.1)
+    loaded = load(post=post)
+    with RasterReader(loaded.scene.grid, 4) as reader:
+        reduced, _ = reader.mosaic(loaded.post[0], reader.grid.box(loaded.post[0].tiles[0].bounds))
+    means = loaded.read()[0].reshape(3, 144, 4, 192, 4).mean(axis=(2, 4))
+    assert np.abs(reduced - means).max() <= 0.5

@@ -16,11 +16,12 @@ from toprank.damage.imagery.raster_files import RasterFile
 from toprank.damage.imagery.scene import Acquisition, Scene
 from toprank.damage.sources.addresses import file_name, without_secrets
 from toprank.damage.sources.files import Expander
-from toprank.damage.sources.geography import DEGREE_METRES, continuous, place, wrapped
+from toprank.damage.sources.geography import DEGREE_METRES, continuous, place, square_kilometres, wrapped
 from toprank.damage.sources.source import shared_start
 from toprank.errors import InputError
 
 _MAX_SPAN_DEGREES = 30
+_LARGE_SQUARE_KILOMETRES = 250
 _MAX_TILE_OVERLAP = 0.25
 _MAX_TILE_MARGIN_METRES = 200
 _MAX_OVERLAP_IN_A_PASS = 0.6
@@ -58,6 +59,11 @@ def describe(deliveries: Sequence[Delivery], expander: Expander, crs: str | None
         for each in acquisitions
         if each.grey
     ]
+    if square_kilometres(wrapped(extent)) > _LARGE_SQUARE_KILOMETRES:
+        acquisitions = [
+            replace(each, tiles=tuple(replace(tile, in_large_scene=True) for tile in each.tiles))
+            for each in acquisitions
+        ]
     unopened = tuple(role for role, found in opened.items() if not found.complete)
     return Catalogue(Scene(grid, tuple(acquisitions), unopened=unopened), wrapped(extent), list(dict.fromkeys(notes)))
 

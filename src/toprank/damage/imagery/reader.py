@@ -52,8 +52,7 @@ class RasterReader:
     def __init__(self, grid: Grid, step: int = 1) -> None:
         """With a `step`, each pixel stands for that many of the grid's across, and is read quickly rather than well."""
         self.grid = replace(grid, pixel_size=grid.pixel_size * step)
-        # Only with nearest does GDAL decode a JPEG at a fraction of its size.
-        self._shrink = Resampling.average if step == 1 else Resampling.nearest
+        self._is_reduced = step > 1
         self._interpolate = Regridding.cubic if step == 1 else Regridding.linear
         self._failed: set[str] = set()
         self._stack = ExitStack()
@@ -188,7 +187,9 @@ class RasterReader:
     ) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         bands = list(tile.bands)
         is_palette = not is_mask and dataset.colorinterp[bands[0] - 1] == ColorInterp.palette
-        resampling = Resampling.nearest if is_mask or is_palette else self._shrink
+        # Only with nearest does GDAL decode a JPEG at a fraction of its size.
+        is_sampled = is_mask or is_palette or (self._is_reduced and not tile.in_large_scene)
+        resampling = Resampling.nearest if is_sampled else Resampling.average
         pixels = dataset.read(bands, window=window, out_shape=(len(bands), *shape), resampling=resampling)
         missing = np.zeros(shape, bool)
         if tile.masked:

@@ -22,3 +22,5 @@ class Tile:
     """The band of transparency. Near infrared that is tagged as alpha is not one."""
     cloud_from: float = 1
     """In a cloud mask, the lowest value that means cloud."""
+    in_large_scene: bool = False
+    """GDAL leaks 6 kB for each JPEG block that it decodes at a fraction of its size, which a large scene must avoid."""

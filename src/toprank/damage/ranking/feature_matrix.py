@@ -50,7 +50,7 @@ class FeatureMatrix:
         means = np.empty((len(members), len(self._mean)), np.float32)
         for start in range(0, len(members), _CHUNK_ROWS):
             needed, position = np.unique(self.neighbours[members[start : start + _CHUNK_ROWS]], return_inverse=True)
-            means[start : start + _CHUNK_ROWS] = _mean_of(self.standardised(needed), position)
+            means[start : start + _CHUNK_ROWS] = _mean_of(self.standardised(needed.astype(np.intp)), position)
         return means
 
     def chunks(self, size: int = _CHUNK_ROWS) -> Iterator[NDArray[np.intp]]:
@@ -75,18 +75,18 @@ class FeatureMatrix:
         return _mean_of(values, self.neighbours)
 
     @cached_property
-    def neighbours(self) -> NDArray[np.intp]:
+    def neighbours(self) -> NDArray[np.int32]:
         """The nearest members of each. One with too few close by stands in for the missing ones itself."""
         centres = self.features.parts.centres[self.parts]
         reach = _NEIGHBOUR_METRES / PIXEL_SIZE
         _, nearest = scipy.spatial.cKDTree(centres).query(centres, _NEIGHBOURS + 1, distance_upper_bound=reach)
-        return np.where(nearest < len(self), nearest, np.arange(len(self))[:, None])[:, 1:]
+        return np.where(nearest < len(self), nearest, np.arange(len(self))[:, None])[:, 1:].astype(np.int32)
 
     def _raw(self, members: NDArray[np.intp]) -> Floats:
         return self.features.read(self.parts[members])
 
 
-def _mean_of(values: Floats, positions: NDArray[np.intp]) -> Floats:
+def _mean_of(values: Floats, positions: NDArray[np.integer]) -> Floats:
     """Of the values at each row of positions."""
     total: Floats = sum((values[each] for each in positions.T[1:]), values[positions[:, 0]])
     return total / np.float32(positions.shape[1])
