@@ -19,7 +19,8 @@ class RankingConfig:
     neighbours_in_score: float = 0.2
     """Collapses cluster, and rubble spills over."""
     open_ground_discount: float = 1
-    """For cells. Gravel and scrub look like rubble, but have few buildings around."""
+    """For cells. Gravel and scrub look like rubble, but have few buildings around.
+    It was chosen on all the scenes of `benchmarks/damage_cells.py`."""
 
     alpha: float = 400
     kernel_alpha: float = 0.02
