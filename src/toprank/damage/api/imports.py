@@ -63,8 +63,10 @@ def withdraw_labels(run: str | Path, *, import_number: int | None = None, labell
         return store.withdraw_import(import_number)
     if labeller is not None and import_number is None:
         if labeller not in (names := store.answers()["labeller"].unique().tolist()):
+            from toprank.damage.vectors.text import listed  # Loads GeoPandas.
+
             raise InputError(
-                f"No label in {run} is by {labeller!r}. The labellers are {', '.join(map(repr, names[:30]))}."
+                f"No label in {run} is by {labeller!r}. The labellers are {listed(filter(None, names), 30)}."
             )
         return store.withdraw_labeller(labeller)
     raise InputError("Give either `import_number` or `labeller`. `toprank damage list-imports` shows the imports.")
