@@ -10,15 +10,15 @@ from toprank.cli.damage import show_result
 
 app = typer.Typer()
 
-_DAMAGE_OUT = Path("demo")
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the generated data and the results go.")]
 
 
 @app.callback(invoke_without_command=True)
-def damage(context: typer.Context, out: Out = _DAMAGE_OUT) -> None:
+def damage(context: typer.Context, out: Out = Path("demo")) -> None:
     """Rank a generated town, or with `designs` generated logos."""
     if context.invoked_subcommand:
-        context.default_map = {"designs": {"out": out}} if out != _DAMAGE_OUT else None
+        if (source := context.get_parameter_source("out")) and source.name != "DEFAULT":
+            context.default_map = {"designs": {"out": out}}
         return
     from toprank.damage.api.rank import demo_damage
 
