@@ -24,7 +24,7 @@ _JOBS_BETWEEN_RELEASES = 50
 
 
 def release_memory() -> None:
-    """Hand freed memory back to the system. The allocators keep it otherwise: a gigabyte in a thousand windows."""
+    """Hand freed memory back to the system. The allocators would keep it, and it would count towards the peak."""
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
 

@@ -107,19 +107,20 @@ def _find_cells(job: _CellJob) -> dict[str, NDArray[Any]]:
         )
     # A cell too many only ranks low, but one too few is never looked at.
     before, after = (corner_strength(each, _DARK_ROOF)[*middles] for each in (pre, post))
-    density = np.where(pre[*middles, 3] > 0, _density(pre)[*middles], _density(post)[*middles])
-    is_new = scipy.ndimage.binary_opening(corner_strength(post)[*middles] > DENSELY_BUILT_UP, np.ones((3, 3)))
+    bright_before, bright_after = corner_strength(pre), corner_strength(post)
+    density = np.where(
+        pre[*middles, 3] > 0, _density(bright_before, pre)[*middles], _density(bright_after, post)[*middles]
+    )
+    is_new = scipy.ndimage.binary_opening(bright_after[*middles] > DENSELY_BUILT_UP, np.ones((3, 3)))
     built = np.where(pre[*middles, 3] > 0, (before > BUILT_UP) | is_new, after > BUILT_UP) & (post[*middles, 3] > 0)
     built[[0, -1]] = built[:, [0, -1]] = False
     return {"corners": corners[built], "density": density[built], "failures": reader.failures}
 
 
-def _density(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+def _density(strength: NDArray[np.float32], picture: NDArray[np.uint8]) -> NDArray[np.float32]:
     """The mean `corner_strength` of a cell and its eight neighbours, as far as the picture shows them."""
     shown = (picture[..., 3] > 0).astype(np.float32)
-    total, share = (
-        scipy.ndimage.uniform_filter(each * shown, 3 * _CELL_PIXELS) for each in (corner_strength(picture), shown)
-    )
+    total, share = (scipy.ndimage.uniform_filter(each * shown, 3 * _CELL_PIXELS) for each in (strength, shown))
     return np.asarray(total / np.maximum(share, 0.1))
 
 
